@@ -1,0 +1,56 @@
+"""The one cache type: bounded in bytes, and safe to share with worker threads."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from threading import Lock
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+MIB = 1 << 20
+_ENTRY_OVERHEAD = 250
+
+
+class ByteCache(Generic[K, V]):
+    """Least recently used entries leave first. Callers state each entry's size."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._lock = Lock()
+        self.bytes = 0
+
+    def get(self, key: K) -> V | None:
+        if key not in self._entries:
+            return None
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: K, value: V, size: int = 0) -> None:
+        size += _ENTRY_OVERHEAD
+        with self._lock:
+            self._remove(key)
+            if size > self._max_bytes:
+                return
+            self._entries[key] = (value, size)
+            self.bytes += size
+            while self.bytes > self._max_bytes:
+                self.bytes -= self._entries.popitem(last=False)[1][1]
+
+    def discard(self, key: K) -> None:
+        with self._lock:
+            self._remove(key)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.bytes = 0
+
+    def _remove(self, key: K) -> None:
+        if (entry := self._entries.pop(key, None)) is not None:
+            self.bytes -= entry[1]

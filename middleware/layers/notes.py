@@ -1,0 +1,26 @@
+from itertools import compress
+
+from middleware.layers.base import Block, Layer, fitting, line
+from middleware.scene import Gathered, Scene
+from middleware.text.language import language
+
+
+class Notes(Layer, frozen=True):
+    """What the operator or the app pinned to the session."""
+
+    name = "notes"
+    place = "memory"
+    from_history = False
+    headings = {"en": "Notes pinned to this session, for reference:", "zh": "本会话的固定备注，供参考："}
+
+    def active(self, gathered: Gathered) -> bool:
+        return bool(gathered.notes)
+
+    def render(self, scene: Scene, limit: int) -> Block | None:
+        notes = scene.gathered.notes
+        frame = self.frame(scene, language(" ".join(notes)))
+        newest_first = [line(f"- {note}") for note in reversed(notes)]
+        kept = list(compress(newest_first, fitting(scene, newest_first, limit - frame.tokens)))
+        if len(kept) < len(notes):
+            scene.decisions[self.name] = {"warning": f"{len(notes) - len(kept)} pinned notes did not fit"}
+        return self.block(scene, frame, reversed(kept))

@@ -1,0 +1,1 @@
+"""Chooses the mode of a request."""

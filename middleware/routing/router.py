@@ -1,0 +1,174 @@
+"""`auto`. What earlier turns chose is read from the history itself, so it follows edits and needs no session."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from middleware.codec import Json
+from middleware.conversation import Conversation
+from middleware.modes import AUTO, Mode, Modes
+from middleware.prices import Prices
+from middleware.recall_index import DOCUMENT_TOKENS
+from middleware.routing.rules import Routing, Rule
+from middleware.routing.spoken import spoken_mode
+from middleware.scene import Gathered
+from middleware.text.intent import compares, refers_back
+from middleware.text.topics import relation
+
+_DOCUMENT_TOKENS = 4 * DOCUMENT_TOKENS
+_NEARLY_FULL = 0.9
+# A conversation is an agent's once tool results make up this share of its history.
+_TOOL_SHARE = 0.3
+
+
+@dataclass(slots=True)
+class Route:
+    mode: Mode
+    reason: str
+    #: Set when the mode was inferred: history stays whole up to this many tokens.
+    whole_until: int | None = None
+    signals: Json = field(default_factory=dict)
+    #: Modes that a classifier might choose between.
+    unsure: tuple[str, ...] = ()
+
+
+class _Held(NamedTuple):
+    """A rule's choice, made at the start of turn number `turn`."""
+
+    rule: Rule
+    confidence: float
+    matched: str
+    turn: int
+
+
+class _Earlier(NamedTuple):
+    spoken: str | None = None
+    held: _Held | None = None
+    document: bool = False
+    agent: bool = False
+    result_tokens: int = 0
+    turns: int = 0
+
+
+class Router:
+    def __init__(self, modes: Modes, routing: Routing) -> None:
+        self._modes = modes
+        self._routing = routing
+
+    def spoken(self, conversation: Conversation) -> Route | None:
+        name = self._earlier(conversation).spoken
+        return Route(self._modes[name], "the user asked for it") if name else None
+
+    def route(
+        self,
+        conversation: Conversation,
+        gathered: Gathered,
+        prices: Prices,
+        budget: int,
+        classified: str | None = None,
+    ) -> Route:
+        routing, earlier = self._routing, self._earlier(conversation)
+        history = conversation.tokens(conversation.lead, len(conversation))
+        base = self._modes["agent" if earlier.agent else routing.default]
+        long_chat = routing.turns is not None and len(conversation.turns) > routing.turns and not earlier.agent
+        whole_until = None if long_chat else routing.threshold
+        trimming = long_chat or history > min(routing.threshold, budget - conversation.totals[conversation.lead])
+        signals: Json = {"history_tokens": history, "turns": len(conversation.turns)}
+        if earlier.agent:
+            signals["tool_results"] = len(conversation.results)
+        if history > _NEARLY_FULL * min(routing.threshold, budget):
+            signals["budget_nearly_full"] = True
+
+        def over_base(name: str, reason: str) -> Route:
+            return Route(self._modes[name].over(base), reason, whole_until, signals)
+
+        if gathered.task is not None and gathered.task.unfinished:
+            return over_base("task", f"the task {gathered.task.task!r} is unfinished")
+        if (held := earlier.held) and earlier.turns - held.turn <= routing.cooldown:
+            signals["rule_confidence"] = round(held.confidence, 2)
+            age = earlier.turns - held.turn
+            reason = f"rule: {held.matched}" + (f", held by the cooldown for {age} turns" if age else "")
+            mode = self._modes[held.rule.mode]
+            if held.rule.trim and self._trim_pays(conversation, mode, held, prices):
+                return Route(mode, reason, None, signals)
+            return over_base(mode.name, reason)
+        if classified:
+            return over_base(classified, "the classifier chose it")
+
+        votes = self._votes(conversation, gathered, earlier, trimming)
+        signals.update({reason: round(confidence, 2) for confidence, _, reason in votes})
+        confidence, name, reason = max(votes, default=(0.0, "", ""))
+        if name and confidence >= routing.confidence:
+            return over_base(name, reason)
+        reason = "tool traffic" if earlier.agent else "a long chat"
+        reason = f"{reason} past {routing.turns} turns" if long_chat else f"{reason} past the threshold"
+        return Route(base, reason, whole_until, signals, tuple(name for _, name, _ in votes))
+
+    def _votes(
+        self, conversation: Conversation, gathered: Gathered, earlier: _Earlier, trimming: bool
+    ) -> list[tuple[float, str, str]]:
+        """While history is whole, only passages add anything, so nothing else gets a vote."""
+        votes = []
+        if earlier.agent and trimming:
+            return []
+        if gathered.passages:
+            match = gathered.passages[0].score / max(self._routing.knowledge_match, 1e-9)
+            votes.append((min(match * self._routing.confidence, 0.85), "rag", "a knowledge-base match"))
+        if not trimming:
+            return votes
+        question = conversation.question
+        if earlier.document:
+            votes.append((0.5, "document_qa", "an attached document"))
+        if refers_back(question):
+            votes.append((0.8, "lookback", "a back-reference"))
+        if compares(question):
+            votes.append((0.7, "compare", "a comparison"))
+        return votes
+
+    def _trim_pays(self, conversation: Conversation, mode: Mode, held: _Held, prices: Prices) -> bool:
+        """Switching away and back rewrites the short prompt and then the whole one."""
+        history = conversation.tokens(conversation.lead, conversation.turns[held.turn - 1])
+        kept = min(mode.recent.limit or history, history)
+        saved = (history - kept) * prices.read * (self._routing.cooldown + 1)
+        return kept == history or saved >= (kept + history) * (prices.write - prices.read)
+
+    def _earlier(self, conversation: Conversation) -> _Earlier:
+        def advance(state: _Earlier, start: int) -> _Earlier:
+            for index in range(start, len(conversation)):
+                if conversation.opens_turn(index):
+                    state = self._after_turn(state, conversation, index)
+                elif conversation.is_result(index) and not state.agent:
+                    tokens = state.result_tokens + conversation.messages[index].tokens
+                    agent = tokens >= _TOOL_SHARE * conversation.tokens(conversation.lead, index + 1)
+                    state = state._replace(result_tokens=tokens, agent=agent)
+            return state
+
+        return conversation.fold(self, _Earlier(), advance)
+
+    def _after_turn(self, state: _Earlier, conversation: Conversation, index: int) -> _Earlier:
+        routing, message, turn = self._routing, conversation.messages[index], state.turns + 1
+        spoken, held = state.spoken, state.held
+        if (said := spoken_mode(message.text, routing, self._modes)) is not None:
+            spoken, held = (None if said == AUTO else said), None
+        for rule in routing.rules:
+            if (found := rule.match(message.text)) and found[0] >= routing.confidence:
+                if held is None or held.rule.mode == rule.mode or turn - held.turn > routing.cooldown:
+                    held = _Held(rule, *found, turn)
+                break
+        document = state.document or message.tokens > _DOCUMENT_TOKENS
+        return _Earlier(spoken, held, document, state.agent, state.result_tokens, turn)
+
+
+def opens_new_topic(conversation: Conversation, turn: int) -> bool:
+    earlier = conversation.messages[max(turn - 6, conversation.lead) : turn]
+    spoken = [message.text for message in earlier if message.role in ("user", "assistant")]
+    return relation(conversation.messages[turn].text, spoken) == "switch"
+
+
+def last_topic_switch(conversation: Conversation) -> int:
+    """The position of the latest turn that opened a new subject, or 0."""
+
+    def advance(known: int, start: int) -> int:
+        new_turns = (turn for turn in reversed(conversation.turns) if turn >= start)
+        return next((turn for turn in new_turns if opens_new_topic(conversation, turn)), known)
+
+    return conversation.fold("topic", 0, advance)

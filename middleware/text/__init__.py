@@ -1,0 +1,1 @@
+"""Language tools for Chinese and English that need no model."""

@@ -1,0 +1,63 @@
+"""What a user's message is doing: asking, pointing back, comparing, or just being polite."""
+
+import re
+
+from middleware.text.sentences import sentences
+
+_WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
+_AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
+_OPENER = r"^(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
+_ASKS = re.compile(
+    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:(?:in|on|at|for|to|from|with|by|of|around|since|about) )?"
+    rf"(?:(?!what an? |how (?:cool|nice|\w+ful|\w+ing)\b){_WH}\b(?! (?:i|we|you|it|they|he|she)\b)"
+    rf"|(?!have (?:a|an|fun)\b|can['’]?t wait|don['’]?t (?!you)|had an? |will do|(?:was|am) \w+ing){_AUXILIARY} \w+ \w"
+    r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"
+    r"|write|draft|book|send|calculate|help me)\b)"
+    r"|\bi (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
+    r"|(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何|为何"
+    r"|是否|([\u4e00-\u9fff])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|查一下|提醒我|想知道",
+    re.IGNORECASE,
+)
+_BACK_REFERENCE = re.compile(
+    r"\b(?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
+    r"|suggested|recommended)|did (?:i|you|we) (?:say|mention|tell|discuss|agree|decide|give|suggest|recommend)"
+    rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w+ )?(?:was|were) (?:that|those|my|our)"
+    r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning))\b"
+    r"|(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到",
+    re.IGNORECASE,
+)
+_COMPARISON = re.compile(
+    r"\b(?:compare|comparison|versus|vs|difference between|differ from|which (?:one )?is (?:better|cheaper)"
+    r"|pros and cons)\b|对比|比较一下|相比|区别|哪个更|哪个好|优缺点",
+    re.IGNORECASE,
+)
+_COURTESY = re.compile(
+    r"\b(?:hi|hello|hey|good (?:morning|afternoon|evening|night)|thanks?(?: you)?|thx|cheers|(?:good)?bye"
+    r"|see you|ok|okay|great|cool|got it|perfect|nice|so much|very much|a lot|there|again|how are you|that helps)\b"
+    r"|[你您]好|哈喽|嗨|在吗|早上好|下午好|晚上好|晚安|谢谢[你您]?|多谢|非常|感谢|辛苦|再见|拜拜|好的|好|嗯|收到|明白|知道了|[了啦啊呀哦]",
+    re.IGNORECASE,
+)
+# A request sits at the start or the end of a long message.
+_EDGE = 600
+
+
+def edges(text: str) -> str:
+    return text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"
+
+
+def asking_part(text: str) -> str:
+    """The sentences that ask for something, with or without a question mark."""
+    return " ".join(piece.strip() for piece in sentences(edges(text)) if _ASKS.search(piece.strip()))
+
+
+def refers_back(text: str) -> bool:
+    return _BACK_REFERENCE.search(edges(text)) is not None
+
+
+def compares(text: str) -> bool:
+    return _COMPARISON.search(edges(text)) is not None
+
+
+def is_small_talk(text: str) -> bool:
+    """Only greetings, thanks and acknowledgements."""
+    return len(text) < 80 and not any(character.isalnum() for character in _COURTESY.sub("", text))

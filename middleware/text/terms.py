@@ -1,0 +1,45 @@
+"""Search terms: stemmed words, and characters and bigrams for scripts without spaces."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+from middleware.text.language import HAN
+
+_UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
+_RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,40}})")
+
+_STOP_WORDS = """
+a about after again all also am an and any are aren as at be because been before being both but by can
+could couldn d did didn do does doesn doing don each for from had has hasn have haven having he her here
+hers herself him himself his how i if in into is isn it its itself just ll m me more most much my myself no
+nor not of off on once only or other our ours out over own please re s same she should so some such t than
+that the their theirs them then there these they this those through to too until up us ve very was wasn we
+were what when where which while who whom whose why will with would wouldn you your yours yourself
+"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛哦么什这那哪个和与就都也还很有啥怎请")
+
+
+def terms(text: str) -> list[str]:
+    found: list[str] = []
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        if word:
+            if word not in STOP_WORDS:
+                found.append(_stem(word))
+            continue
+        found += [character for character in unspaced if character not in STOP_CHARACTERS]
+        found += [
+            first + second
+            for first, second in zip(unspaced, unspaced[1:], strict=False)  # noqa: RUF007
+            if first not in STOP_CHARACTERS or second not in STOP_CHARACTERS
+        ]
+    return found
+
+
+@lru_cache(maxsize=30_000)  # words are at most 40 characters, so this is bounded in bytes too
+def _stem(word: str) -> str:
+    # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))

@@ -1,0 +1,52 @@
+"""Token counting that no input can stall."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from middleware.text.sentences import sentences
+
+MESSAGE_FRAMING = 4
+# Byte-pair merging is quadratic in an unbroken run, so long text is counted in slices.
+_SLICE = 8192
+# Past this many slices, an even sample stands for the whole text.
+_MAX_SLICES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Tokenizer:
+    name: str
+    length: Callable[[str], int]
+    media_tokens: int = 1100
+
+    def count(self, text: str) -> int:
+        if len(text) <= _SLICE:
+            return self.length(text) if text else 0
+        starts = range(0, len(text), _SLICE)
+        sample = starts[:: math.ceil(len(starts) / _MAX_SLICES)]
+        # A token split at a slice's edge counts twice, so the total errs on the safe side.
+        tokens = sum(self.length(text[start : start + _SLICE]) for start in sample)
+        return math.ceil(tokens * len(starts) / len(sample))
+
+    def head(self, text: str, limit: int) -> str:
+        """A start of `text` within `limit` tokens, as long as a few tries can make it."""
+        return self._clip(text[: max(limit, 0) * 12], limit, lambda part, size: part[:size])
+
+    def tail(self, text: str, limit: int) -> str:
+        return self._clip(text[len(text) - min(max(limit, 0) * 12, len(text)) :], limit, _last)
+
+    def leading_sentences(self, text: str, limit: int) -> str:
+        """Like `head`, but ends at a sentence's end when there is one."""
+        head = self.head(text, limit)
+        if len(head) == len(text):
+            return text
+        return "".join(sentences(head)[:-1]).rstrip() or head
+
+    def _clip(self, text: str, limit: int, take: Callable[[str, int], str]) -> str:
+        while text and (tokens := self.count(text)) > limit:
+            text = take(text, min(len(text) - 1, int(len(text) * limit / tokens * 0.98)))
+        return text
+
+
+def _last(text: str, size: int) -> str:
+    return text[len(text) - size :]

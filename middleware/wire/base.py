@@ -1,0 +1,133 @@
+"""What a wire format provides, and the handling of content parts that the formats share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal
+
+from middleware.codec import Json, dumps, fingerprint
+from middleware.message import Content, Role
+
+MarkerForm = Literal["none", "cache_control", "breakpoint"]
+
+MARKERS: dict[str, tuple[str, Json]] = {
+    "cache_control": ("cache_control", {"type": "ephemeral"}),
+    "breakpoint": ("prompt_cache_breakpoint", {"mode": "explicit"}),
+}
+SEPARATOR = "\n\n"
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_TEXT_PARTS = ("text", "input_text", "output_text")
+
+
+class Wire(ABC):
+    name: str
+    #: The request field that holds the history.
+    field: str
+    #: The path below the upstream's base URL.
+    path: str
+    text_part: str
+    #: Request fields that take room in the prompt.
+    prompt_fields: tuple[str, ...]
+    #: Request fields that cap the reply.
+    reply_fields: tuple[str, ...]
+    #: Request fields which mean that the history is held upstream.
+    remote_history_fields: tuple[str, ...] = ()
+
+    @abstractmethod
+    def read(self, data: Json) -> Content: ...
+
+    @abstractmethod
+    def markable(self, data: Json, form: MarkerForm) -> bool: ...
+
+    def editable(self, data: Json) -> bool:
+        """Whether the message's text may be replaced."""
+        return True
+
+    def content_key(self, data: Json) -> str:
+        return "content"
+
+    def expand(self, history: bytes) -> bytes:
+        """The history field as a JSON array."""
+        return history
+
+    def with_text(self, data: Json, before: str = "", after: str = "") -> Json:
+        key = self.content_key(data)
+        content = data.get(key)
+        if isinstance(content, list):
+            return {**data, key: [*self._parts(before), *content, *self._parts(after)]}
+        return {**data, key: SEPARATOR.join(filter(None, (before, as_text(content), after)))}
+
+    def replace_text(self, data: Json, text: str, keep_media: bool) -> Json:
+        key = self.content_key(data)
+        content = data.get(key)
+        if not isinstance(content, list):
+            return {**data, key: text}
+        first = next(filter(_is_text, content), {"type": self.text_part})
+        others = [part for part in content if not _is_text(part)] if keep_media else []
+        return {**data, key: [{**first, "text": text}, *others]}
+
+    def merge(self, first: Json, second: Json) -> Json:
+        """Two user messages as one, for chat templates that demand alternation."""
+        one, two = first.get("content"), second.get("content")
+        if not isinstance(one, list):
+            return self.with_text(second, before=as_text(one))
+        return {**second, "content": [*one, *(two if isinstance(two, list) else self._parts(as_text(two)))]}
+
+    def mark(self, data: Json, form: MarkerForm) -> Json | None:
+        """`data` with a cache marker on its last text, or None where no marker may go."""
+        if not self.markable(data, form):
+            return None
+        key = self.content_key(data)
+        content = data.get(key)
+        parts = list(content) if isinstance(content, list) else self._parts(as_text(content))
+        for index in reversed(range(len(parts))):
+            if _is_text(parts[index]) and as_text(parts[index].get("text")).strip():
+                name, value = MARKERS[form]
+                parts[index] = {**parts[index], name: value}
+                return {**data, key: parts}
+        return None
+
+    def _parts(self, text: str) -> list[Json]:
+        return [{"type": self.text_part, "text": text}] if text else []
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else dumps(value).decode()
+
+
+def has_marker(data: Any) -> bool:
+    return isinstance(data, dict) and ("cache_control" in data or "prompt_cache_breakpoint" in data)
+
+
+def read_content(role: Role, data: Json, key: str = "content") -> Content:
+    value = data.get(key)
+    if not isinstance(value, list):
+        return Content(role, as_text(value), marked=has_marker(data))
+    texts, media, hidden = [], [], []
+    for part in value:
+        if _is_text(part):
+            texts.append(as_text(part.get("text")))
+        elif isinstance(part, dict) and _is_media(as_text(part.get("type"))):
+            source = {name: item for name, item in part.items() if not has_marker({name: item})}
+            image = part.get("image_url")
+            detail = (image if isinstance(image, dict) else part).get("detail")
+            media.append((fingerprint(dumps(source)).hex(), detail == "low"))
+        else:
+            hidden.append(as_text(part))
+    marked = has_marker(data) or any(map(has_marker, value))
+    return Content(role, "\n".join(texts), media=tuple(media), hidden="\n".join(hidden), marked=marked)
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in _TEXT_PARTS
+
+
+def _is_media(kind: str) -> bool:
+    return any(word in kind for word in ("image", "audio", "video", "file", "document", "screenshot"))

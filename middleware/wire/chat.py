@@ -1,0 +1,42 @@
+from typing import Any
+
+from middleware.codec import Json
+from middleware.message import Call, Content
+from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, has_marker, read_content
+
+
+class ChatCompletions(Wire):
+    name = "chat"
+    field = "messages"
+    path = "chat/completions"
+    text_part = "text"
+    prompt_fields = ("tools", "functions", "response_format")
+    reply_fields = ("max_completion_tokens", "max_tokens")
+
+    def read(self, data: Json) -> Content:
+        # An unknown role is kept like a system message: nobody knows what dropping it would do.
+        content = read_content(ROLES.get(as_text(data.get("role")), "system"), data)
+        if len(data) == 2 and "content" in data:
+            return content
+        calls = data.get("tool_calls")
+        if isinstance(calls, list) and calls:
+            content.calls = tuple(map(_call, calls))
+            content.marked = content.marked or any(map(has_marker, calls))
+        elif data.get("function_call"):
+            content.calls = (_call({"function": data["function_call"]}),)
+        content.call_id = as_text(data.get("tool_call_id"))
+        content.name = as_text(data.get("name"))
+        content.hidden += as_text(data.get("reasoning_content") or data.get("reasoning"))
+        return content
+
+    def markable(self, data: Json, form: MarkerForm) -> bool:
+        role = data.get("role")
+        return role != "function" and (role != "tool" or form == "cache_control")
+
+
+def _call(call: Any) -> Call:
+    target = (call.get("function") or call.get("custom")) if isinstance(call, dict) else None
+    if not isinstance(target, dict):
+        return Call("", "", as_text(call))
+    arguments = target.get("arguments", target.get("input"))
+    return Call(as_text(call.get("id")), as_text(target.get("name")), as_text(arguments))

@@ -1,0 +1,64 @@
+from middleware.codec import Json
+from middleware.message import Call, Content
+from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, read_content
+
+# These calls are answered by a later item. Hosted tools (web search, MCP) carry their own result.
+_CLIENT_CALLS = {
+    "function_call",
+    "custom_tool_call",
+    "computer_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+    "mcp_approval_request",
+}
+_TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_OPAQUE_FIELDS = {"encrypted_content", "id", "status", "type", "result"}
+
+
+class Responses(Wire):
+    """Reasoning counts as the assistant's, and no cut falls between two assistant items."""
+
+    name = "responses"
+    field = "input"
+    path = "responses"
+    text_part = "input_text"
+    prompt_fields = ("instructions", "tools", "text")
+    reply_fields = ("max_output_tokens",)
+    remote_history_fields = ("previous_response_id", "conversation")
+
+    def expand(self, history: bytes) -> bytes:
+        return b'[{"role":"user","content":%b}]' % history if history.startswith(b'"') else history
+
+    def read(self, data: Json) -> Content:
+        kind = _kind(data)
+        if kind == "message":
+            return read_content(ROLES.get(as_text(data.get("role")), "system"), data)
+        call_id = as_text(data.get("call_id"))
+        if kind in _CLIENT_CALLS:
+            arguments = as_text(data.get("arguments") or data.get("input") or data.get("action"))
+            return Content("assistant", calls=(Call(call_id, as_text(data.get("name")) or kind, arguments),))
+        if kind in _TEXT_OUTPUTS:
+            content = read_content("tool", data, "output")
+            content.call_id = call_id
+            return content
+        if kind == "computer_call_output":
+            return read_content("tool", {"content": [data.get("output")]})
+        hidden = as_text({key: value for key, value in data.items() if key not in _OPAQUE_FIELDS})
+        if kind.endswith(("_call_output", "_approval_response")):
+            return Content("tool", call_id=call_id, hidden=hidden)
+        droppable = kind == "reasoning" or kind.endswith("_call")
+        return Content("assistant", hidden=hidden, essential=not droppable)
+
+    def content_key(self, data: Json) -> str:
+        return "content" if _kind(data) == "message" else "output"
+
+    def editable(self, data: Json) -> bool:
+        return _kind(data) == "message" or _kind(data) in _TEXT_OUTPUTS
+
+    def markable(self, data: Json, form: MarkerForm) -> bool:
+        return _kind(data) == "message" and data.get("role") != "assistant"
+
+
+def _kind(data: Json) -> str:
+    return as_text(data.get("type")) or ("message" if "role" in data else "item_reference")
