@@ -1,0 +1,1 @@
+"""The I/O around `middleware`: server, upstreams, storage, background jobs and tools."""

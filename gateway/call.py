@@ -1,0 +1,65 @@
+"""One client request, as the rest of the gateway sees it once its headers are read."""
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from gateway.config import Config
+from gateway.settings import UpstreamSettings
+
+# A shorter credential is a placeholder such as "none", and hiding it would mangle ordinary text.
+_SHORTEST_SECRET = 12
+REDACTED = "[credential]"
+
+
+def new_request_id() -> str:
+    """Sorts by time, which keeps the log's index compact."""
+    return f"{time.time_ns() // 1000:013x}{os.urandom(5).hex()}"
+
+
+@dataclass(slots=True)
+class Call:
+    config: Config
+    upstream: UpstreamSettings
+    tenant: str = "anonymous"
+    request_id: str = field(default_factory=new_request_id)
+    model: str = ""
+    #: The path and query as the client sent them, less any /m/MODE.
+    path: str = "/v1/chat/completions"
+    #: The client's headers that may go upstream, credentials included.
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    credential: str = ""
+    has_gateway_key: bool = False
+    session_id: str | None = None
+    #: The id came in X-Session-Id. Other clients' session headers only group rows.
+    session_is_ours: bool = False
+    mode: str | None = None
+    mode_source: str = "the header"
+    budget: int | None = None
+    collections: tuple[str, ...] | None = None
+    dry_run: bool = False
+    is_admin: bool = False
+    #: The request is big enough that work on it should leave the event loop.
+    heavy: bool = False
+    started: float = field(default_factory=time.perf_counter)
+    created_at: float = field(default_factory=time.time)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def calls_nothing(self) -> bool:
+        """No model call, and no change to stored state."""
+        return self.dry_run or self.config.settings.shadow
+
+    def seconds_left(self, wait: float) -> float:
+        """All waits of one request count from its start, so together they stay under two seconds."""
+        return max(self.started + wait - time.perf_counter(), 0)
+
+    def redact(self, text: str) -> str:
+        for secret in (self.credential, self.upstream.key):
+            if secret and len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, REDACTED)
+        return text
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)

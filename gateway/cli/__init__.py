@@ -1,0 +1,26 @@
+"""The `context-gateway` command. Each command imports what it needs when it runs, so `serve` starts quickly."""
+
+import sys
+
+import typer
+
+from gateway.cli import inspect, serve
+from gateway.errors import UsageError
+from middleware.errors import BadRequest
+
+app = typer.Typer(
+    help="A reverse proxy for OpenAI-compatible APIs that keeps what the answer needs and lowers the bill.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(serve.app)
+app.add_typer(inspect.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="context-gateway")
+    except (UsageError, BadRequest) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,114 @@
+"""Terminal output. Logged text is shown as text: neither Rich markup nor control codes take effect."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gateway.explain import Fate, fates
+from gateway.store.transcripts import Transcript
+from middleware.codec import Json, printable
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = {"kept": "green", "changed": "yellow", "merged": "yellow", "quoted": "cyan", "summarised": "blue"}
+_RUN_SHOWN = 3
+_PIPED_WIDTH = 160
+
+
+def console() -> Console:
+    terminal = Console(markup=False, highlight=False, emoji=False)
+    if not terminal.is_terminal:
+        terminal.width = _PIPED_WIDTH
+    return terminal
+
+
+def plain(value: Any, style: str = "") -> Text:
+    return Text(_CONTROL.sub("\ufffd", printable("" if value is None else str(value))), style)
+
+
+def print_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=2, default=str)
+    print(text.encode("utf-8", "backslashreplace").decode())
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    """A heading that starts with `>` is a right-aligned column; one with `=` never wraps."""
+    table = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False, show_edge=False)
+    for heading in headings:
+        fixed, name = heading[:1] in (">", "="), heading.lstrip(">=")
+        table.add_column(name, justify="right" if heading[:1] == ">" else "left", no_wrap=fixed, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    console().print(table)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def print_modes(rows: list[Json]) -> None:
+    def limits(layers: dict[str, int | None]) -> str:
+        shown = {name: limit for name, limit in layers.items() if name not in ("notes", "topic")}
+        return ", ".join(f"{name} {number(limit) if limit else 'all'}" for name, limit in shown.items())
+
+    cells = ((row["name"], ", ".join(row["aliases"]), row["description"], limits(row["layers"])) for row in rows)
+    print_table(("=Mode", "Alias", "The prompt holds", "Limits in tokens"), cells)
+
+
+def print_fields(fields: dict[str, Any]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in fields.items():
+        if value not in (None, ""):
+            grid.add_row(plain(name, "bold"), plain(value))
+    console().print(grid)
+
+
+def print_rewrite(transcript: Transcript, whole: bool) -> None:
+    """Before: every message's fate. After: what the model saw."""
+    out, all_fates, decisions = console(), fates(transcript), transcript.outline.decisions
+    print_fields({name: _described(decision) for name, decision in decisions.items()})
+    out.print()
+    print_table((">#", "=Role", ">Tokens", "=Fate", "Why", "Text"), _fate_rows(all_fates, whole), "Before")
+    out.print("\nAfter", style="italic")
+    for fate in all_fates:
+        if (text := fate.forwarded_text) is not None:
+            out.rule(
+                plain(f"#{fate.index} {fate.role}, {fate.forwarded_tokens:,} tokens"),
+                align="left",
+                style="dim",
+            )
+            out.print(plain(text if whole or fate.fate == "changed" else _excerpt(text, 300)), soft_wrap=True)
+
+
+def _described(decision: Any) -> str:
+    if not isinstance(decision, dict):
+        return str(decision)
+    shown = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in decision.items()}
+    return ", ".join(f"{name} {_excerpt(value, 400)}" for name, value in shown.items())
+
+
+def _fate_rows(all_fates: list[Fate], whole: bool) -> Iterable[Sequence[Any]]:
+    for _, group in groupby(all_fates, lambda fate: (fate.fate, fate.reason)):
+        run = list(group)
+        hidden = [] if whole or len(run) <= 2 * _RUN_SHOWN else run[_RUN_SHOWN - 1 : -1]
+        for place, fate in enumerate(run):
+            label = plain(fate.fate, _COLOURS.get(fate.fate, "red"))
+            if not hidden or not hidden[0].index <= fate.index <= hidden[-1].index:
+                why = '"' if place else fate.reason
+                yield fate.index, fate.role, number(fate.tokens), label, why, _excerpt(fate.text, 60)
+            elif fate is hidden[0]:
+                tokens = number(sum(item.tokens for item in hidden))
+                yield f"{fate.index}-{hidden[-1].index}", "", tokens, label, '"', f"({len(hidden)} messages)"
+
+
+def _excerpt(text: str, length: int) -> str:
+    flat = " ".join(text[: 4 * length].split())
+    return flat if len(flat) <= length else flat[:length] + "…"

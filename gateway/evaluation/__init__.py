@@ -1,0 +1,1 @@
+"""Measuring modes: bill, evidence and answer quality."""

@@ -1,0 +1,130 @@
+"""The bill and the evidence share. `replay`, `eval`, `tune` and the benchmarks all measure with this file."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gateway.offline import Offline
+from gateway.rewriter import Rewrite
+from middleware.codec import Json, dumps, join_array, join_object
+from middleware.layers.base import line
+from middleware.message import Message
+from middleware.prices import Prices
+from middleware.prompt import Prompt
+from middleware.wire import CHAT, Wire
+
+#: Cached input at a tenth from 1,024 tokens, and output at four times the input price.
+REFERENCE_PRICES = Prices()
+DEFAULT_MODEL = "gpt-4o"
+
+
+@dataclass
+class Dialogue:
+    """A recorded conversation, to be sent again request by request."""
+
+    id: str
+    messages: list[Json]
+    #: The request's other fields, such as `tools`.
+    fields: Json = field(default_factory=dict)
+    wire: Wire = CHAT
+
+    def __post_init__(self) -> None:
+        self._raw = [dumps(message) for message in self.messages]
+
+    def body(self, end: int | None = None, appended: Sequence[Json] = ()) -> bytes:
+        fields = {name: dumps(value) for name, value in {"model": DEFAULT_MODEL, **self.fields}.items()}
+        return join_object({**fields, self.wire.field: join_array([*self._raw[:end], *map(dumps, appended)])})
+
+    def request_ends(self) -> Iterator[int]:
+        """A client asks whenever the assistant is next to speak."""
+        roles = [self.wire.read(message).role for message in self.messages]
+        for end in range(1, len(roles) + 1):
+            following = roles[end] if end < len(roles) else "assistant"
+            if following == "assistant" and roles[end - 1] != "assistant" and "user" in roles[:end]:
+                yield end
+
+
+@dataclass
+class Meter:
+    """A provider's prefix cache: leading messages equal to the previous request's are read cheaply."""
+
+    prices: Prices = REFERENCE_PRICES
+    tokens: int = 0
+    cached: int = 0
+    _previous: Sequence[Message] = ()
+
+    @property
+    def cost(self) -> float:
+        return self.prices.cost(self.tokens, self.cached, written=self.tokens - self.cached)
+
+    def charge(self, messages: Sequence[Message], overhead: int) -> None:
+        shared = overhead if self._previous else 0
+        for message, earlier in zip(messages, self._previous, strict=False):
+            if message.digest != earlier.digest:
+                break
+            shared += message.tokens
+        self.tokens += overhead + sum(message.tokens for message in messages)
+        self.cached += self.prices.cacheable(shared)
+        self._previous = messages
+
+    def new_conversation(self) -> None:
+        self._previous = ()
+
+
+@dataclass
+class Bill:
+    """In uncached input tokens, with the gateway and without it."""
+
+    prices: Prices = REFERENCE_PRICES
+    requests: int = 0
+    #: The gateway's own model calls.
+    own_cost: float = 0
+
+    def __post_init__(self) -> None:
+        self.forwarded, self.untouched = Meter(self.prices), Meter(self.prices)
+
+    @property
+    def cost(self) -> float:
+        return self.forwarded.cost + self.own_cost
+
+    @property
+    def ratio(self) -> float:
+        return self.cost / self.untouched.cost if self.untouched.cost else 1.0
+
+    @property
+    def cache_reuse(self) -> float:
+        return self.forwarded.cached / max(self.forwarded.tokens, 1)
+
+    async def replay(
+        self, offline: Offline, dialogue: Dialogue, mode: str | None, budget: int | None
+    ) -> AsyncIterator[Rewrite]:
+        """Sends the dialogue turn by turn, adds it to this bill, and yields each rewrite."""
+        self.forwarded.new_conversation()
+        self.untouched.new_conversation()
+        models = offline.simulated
+        for end in dialogue.request_ends():
+            read, written = models.input_tokens, models.output_tokens
+            call = offline.call(mode, budget, tenant=dialogue.id)
+            rewrite, _ = await offline.rewrite(call, dialogue.body(end), dialogue.wire)
+            request = rewrite.prompt.request
+            self.requests += 1
+            self.own_cost += self.prices.cost(models.input_tokens - read, completion=models.output_tokens - written)
+            self.forwarded.charge(rewrite.prompt.messages(), request.overhead)
+            self.untouched.charge(request.conversation.messages, request.overhead)
+            yield rewrite
+
+    async def add(self, offline: Offline, dialogue: Dialogue, mode: str | None, budget: int | None) -> Rewrite | None:
+        """Like `replay`, returning only the last rewrite."""
+        last = None
+        async for last in self.replay(offline, dialogue, mode, budget):  # noqa: B007
+            pass
+        return last
+
+
+def prompt_text(prompt: Prompt) -> str:
+    return "\n".join(message.content.transcript() for message in prompt.messages())
+
+
+def share_present(texts: Sequence[str], prompt: Prompt) -> float:
+    """Evidence: the share of `texts` that stand verbatim in the forwarded prompt."""
+    forwarded = prompt_text(prompt)
+    return sum(text in forwarded or line(text)[:-1] in forwarded for text in texts) / len(texts) if texts else 1.0

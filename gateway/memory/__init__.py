@@ -1,0 +1,1 @@
+"""State that the gateway derives with its own model calls."""

@@ -1,0 +1,40 @@
+"""Asks a model to choose a mode when the signals are unsure. Its answer is stored, so a retry gets the same."""
+
+from gateway.call import Call
+from gateway.memory.jobs import Jobs
+from gateway.memory.model_calls import CallFailed, Models, Question
+from gateway.store.memos import Address
+from middleware.codec import fingerprint
+from middleware.conversation import Conversation
+from middleware.modes import normalise
+from middleware.transcript import quoted, transcript
+
+KIND = "route"
+_WAIT = 1.0
+
+
+async def classify(
+    jobs: Jobs, models: Models, call: Call, conversation: Conversation, candidates: tuple[str, ...]
+) -> str | None:
+    """One of `candidates`, or None for the default."""
+    config, end = call.config, conversation.current_turn + 1
+    routing = config.settings.routing
+    names = list(dict.fromkeys((*candidates, routing.default)))
+    choices = "\n".join(f"{name}: {config.modes[name].definition.description}" for name in names)
+    instruction = f"Which context best serves the last user message? Reply with one name only.\n{choices}"
+    turns = "\n".join(text for text, _ in transcript(conversation, max(end - 4, conversation.lead), end, 300))
+    model = None if routing.classifier == "same" else routing.classifier
+
+    def parse(text: str) -> str:
+        if (name := normalise(text.strip("`'\". \n"))) not in names:
+            raise CallFailed("the reply names no offered mode")
+        return name
+
+    question = Question(KIND, instruction, quoted("turns", turns), 20, model, timeout=10)
+    variant = fingerprint(repr((KIND, model or call.model, names)).encode())[:8].hex()
+    address = Address(KIND, variant, conversation.chain[end])
+    if (found := await jobs.find(call, variant, [address.key])) is None:
+        jobs.start(call, address, lambda: models.ask(call, question, parse))
+        await jobs.wait(call, address, _WAIT)
+        found = await jobs.find(call, variant, [address.key])
+    return found[1] if found and found[1] in candidates else None

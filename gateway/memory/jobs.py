@@ -1,0 +1,156 @@
+"""Makes each memo once, in the background: one job per prefix, across requests and across processes."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway.background import Tasks, describe, logger
+from gateway.call import Call
+from gateway.memory.model_calls import CallFailed
+from gateway.store.database import STORE_ERRORS, StoreUnavailable
+from gateway.store.memos import Address, MemoStore
+from middleware.cache import MIB, ByteCache
+
+_MAX_JOBS = 500
+_STORE_WAIT = 0.3
+# Renewed while the job runs, so that a process that died holds up the others only this long.
+_LEASE_SECONDS = 20
+# Short, so that a deletion made by another process soon takes effect here.
+_CACHED_SECONDS = 60
+_BACKOFF = (2, 300)
+
+
+@dataclass(slots=True)
+class _Job:
+    task: asyncio.Task[None]
+    started: float
+
+
+@dataclass(slots=True)
+class _Failure:
+    count: int
+    retry_at: float
+    cause: str
+
+
+class Jobs:
+    def __init__(self, store: MemoStore, tasks: Tasks) -> None:
+        self._store = store
+        self._tasks = tasks
+        self._running: dict[Address, _Job] = {}
+        self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
+        self._failures: ByteCache[tuple[str, str], _Failure] = ByteCache(MIB)
+
+    async def find(self, call: Call, variant: str, keys: Sequence[bytes]) -> tuple[int, str] | None:
+        """The first of `keys` that has a value: its place among them, and the value."""
+        if not keys:
+            return None
+        if (held := self._values.get((variant, keys[0]))) and time.monotonic() < held[0]:
+            return 0, held[1]
+        try:
+            stored = await self._store.find(variant, keys)
+            usable_after = time.monotonic()
+        except StoreUnavailable as error:
+            call.warn(f"stored memory could not be read: {error}")
+            stored, usable_after = {}, 0
+        for place, key in enumerate(keys):
+            if key in stored:
+                self._keep(variant, key, stored[key])
+                return place, stored[key]
+            if (held := self._values.get((variant, key))) and held[0] > usable_after:
+                return place, held[1]
+        return None
+
+    def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
+        failure = self._failures.get((call.tenant, address.variant))
+        backing_off = failure is not None and time.monotonic() < failure.retry_at
+        if not (call.calls_nothing or backing_off or address in self._running or len(self._running) >= _MAX_JOBS):
+            task = self._tasks.spawn(self._run(call, address, make))
+            self._running[address] = _Job(task, time.perf_counter())
+
+    async def wait(self, call: Call, address: Address, seconds: float) -> None:
+        """A job gets `seconds` from its own start, so a hanging model delays one turn and not every turn."""
+        job = self._running.get(address)
+        if job and self.last_failure(call, address.variant) is None:
+            left = min(call.seconds_left(seconds), job.started + seconds - time.perf_counter())
+            if left > 0:
+                await asyncio.wait([job.task], timeout=left)
+
+    async def after_others(self, kind: str, variant: str, keys: Sequence[bytes]) -> None:
+        """Lets a job build on one that is still running for an earlier part of the same history."""
+        for key in keys:
+            if job := self._running.get(Address(kind, variant, key)):
+                await asyncio.wait([job.task])
+                return
+
+    def last_failure(self, call: Call, variant: str) -> str | None:
+        failure = self._failures.get((call.tenant, variant))
+        return failure.cause if failure else None
+
+    def forget(self) -> None:
+        self._values.clear()
+
+    async def idle(self) -> None:
+        while self._running:
+            await asyncio.wait([job.task for job in self._running.values()])
+
+    async def _run(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
+        try:
+            if await self._claim_or_receive(call, address):
+                value = call.redact(await self._holding_lease(address, make))
+                self._failures.discard((call.tenant, address.variant))
+                await self._publish(call, address, value)
+        except (Exception, asyncio.CancelledError) as error:
+            if not isinstance(error, CallFailed | asyncio.CancelledError):
+                logger.exception("Making a %s failed", address.kind)
+            self._back_off(call, address, call.redact(describe(error)))
+            with suppress(*STORE_ERRORS):
+                await self._tasks.within(_STORE_WAIT, self._store.release(address))
+        finally:
+            del self._running[address]
+
+    async def _claim_or_receive(self, call: Call, address: Address) -> bool:
+        """True if this process is to make the value; otherwise returns once another has."""
+        delay = 0.02
+        while True:
+            try:
+                if await self._tasks.within(_STORE_WAIT, self._store.claim(call, address, _LEASE_SECONDS)):
+                    return True
+            except STORE_ERRORS:
+                return True  # paying twice is better than going without
+            if await self.find(call, address.variant, [address.key]):
+                return False
+            await asyncio.sleep(delay := min(delay * 1.3, 1))
+
+    async def _holding_lease(self, address: Address, make: Callable[[], Awaitable[str]]) -> str:
+        work = asyncio.ensure_future(make())
+        try:
+            while not (await asyncio.wait([work], timeout=_LEASE_SECONDS / 2))[0]:
+                self._tasks.spawn(self._store.renew(address, _LEASE_SECONDS))
+            return work.result()
+        finally:
+            work.cancel()
+
+    async def _publish(self, call: Call, address: Address, value: str) -> None:
+        async def store() -> None:
+            for attempt in range(8):
+                with suppress(*STORE_ERRORS):
+                    return self._keep(address.variant, address.key, await self._store.publish(call, address, value))
+                await asyncio.sleep(2**attempt)
+            return None
+
+        try:
+            await self._tasks.within(_STORE_WAIT, store())
+        except TimeoutError:
+            self._keep(address.variant, address.key, value, seconds=600)
+
+    def _keep(self, variant: str, key: bytes, value: str, seconds: float = _CACHED_SECONDS) -> None:
+        self._values.put((variant, key), (time.monotonic() + seconds, value), 2 * len(value))
+
+    def _back_off(self, call: Call, address: Address, cause: str) -> None:
+        earlier = self._failures.get((call.tenant, address.variant))
+        count = earlier.count + 1 if earlier else 1
+        retry_at = time.monotonic() + min(_BACKOFF[0] ** min(count, 10), _BACKOFF[1])
+        self._failures.put((call.tenant, address.variant), _Failure(count, retry_at, cause), 500)

@@ -1,0 +1,222 @@
+"""One request's way from its messages to the prompt to forward: route, gather, assemble, mark."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from gateway.background import compute, describe, logger
+from gateway.call import Call
+from gateway.memory.classifier import classify
+from gateway.memory.jobs import Jobs
+from gateway.memory.model_calls import Models
+from gateway.memory.summaries import Summaries
+from gateway.memory.task_states import TaskStates
+from gateway.store.sessions import EMPTY, Sessions, SessionState
+from gateway.upstream.catalog import GUESS, Profile
+from middleware.assemble import assemble
+from middleware.budget import ceiling
+from middleware.cache import MIB, ByteCache
+from middleware.codec import Json, fingerprint
+from middleware.continuity import Continuity
+from middleware.markers import place_markers
+from middleware.modes import AUTO, Mode
+from middleware.plan import Plan, Terms, make_plan
+from middleware.prompt import Prompt
+from middleware.request import Request
+from middleware.routing.router import Route, last_topic_switch, opens_new_topic
+from middleware.scene import Derived, Gathered
+from middleware.task_state import TaskState
+
+# Below this, a wrong guess at the window is too unlikely to matter to be worth a warning.
+_GUESS_MATTERS_FROM = 4000
+
+
+@dataclass(slots=True)
+class Rewrite:
+    prompt: Prompt
+    #: The mode applied.
+    mode: str
+    reason: str
+    budget: int | None = None
+    decisions: Json = field(default_factory=dict)
+    #: Requests running whose history the client itself changed.
+    client_rewrites: int = 0
+    #: The mode forbids any change, even after an overflow error.
+    untouchable: bool = False
+
+
+class Rewriter:
+    def __init__(self, jobs: Jobs, models: Models, sessions: Sessions | None = None) -> None:
+        self._jobs = jobs
+        self._models = models
+        self._sessions = sessions
+        self._summaries = Summaries(jobs, models)
+        self._tasks = TaskStates(jobs, models)
+        self._continuity = Continuity()
+        self._derived: Derived = ByteCache(48 * MIB)
+
+    async def rewrite(self, call: Call, request: Request, profile: Profile) -> Rewrite:
+        """Fails open: whatever goes wrong here, the request goes on as it came."""
+        session = await self._session(call)
+        mode, reason = _named_mode(call, session)
+        if mode.definition.untouched:
+            return Rewrite(Prompt.untouched(request), mode.name, reason, untouchable=True)
+        try:
+            return await self._rewrite(call, request, profile, session, Route(mode, reason))
+        except Exception as error:
+            logger.exception("The rewrite of request %s failed", call.request_id)
+            call.warn(f"the rewrite failed, so the request went as it came: {describe(error)}")
+            return Rewrite(Prompt.untouched(request), "off", "the rewrite failed")
+
+    async def _rewrite(
+        self, call: Call, request: Request, profile: Profile, session: SessionState, route: Route
+    ) -> Rewrite:
+        conversation, settings = request.conversation, call.config.settings
+        decisions: Json = {}
+        gathered = Gathered(notes=session.notes)
+        budget = call.budget or _default_budget(call)
+        if route.mode.name == AUTO:
+            spoken = await compute(call.heavy, call.config.router.spoken, conversation)
+            route = spoken or route
+        await self._gather_for_turn(call, request, route.mode, session, gathered, decisions)
+        inferred = route.mode.name == AUTO
+        if inferred:
+            room = min(ceiling(profile.usable_window, request.envelope.reply_tokens), budget or profile.window)
+            route = await self._infer(call, request, profile, gathered, room - request.overhead)
+            decisions["signals"] = route.signals
+
+        terms = Terms(profile.usable_window, budget, profile.prices, settings.pins, route.whole_until)
+        plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
+        rewrites = self._continuity.rewrites_in_a_row(conversation, remember=not call.dry_run)
+        if rewrites > 1:
+            call.warn("the client trims its own history, which defeats the prefix cache and summaries")
+        await self._gather_for_window(call, plan, decisions, may_summarise=rewrites < 2)
+        prompt = await compute(call.heavy, assemble, plan)
+
+        name, reason = _applied(plan, prompt, route, inferred)
+        if request.envelope.history_is_upstream:
+            reason += "; the history is held upstream, so only this turn's context is added"
+        _finish(call, plan, prompt, profile, decisions, sampled=name == route.mode.name)
+        return Rewrite(prompt, name, reason, plan.budget, decisions, rewrites)
+
+    async def _session(self, call: Call) -> SessionState:
+        if not (self._sessions and call.session_id and call.session_is_ours):
+            return EMPTY
+        session = await self._sessions.for_request(call, call.session_id)
+        if call.mode and call.mode != session.mode and not call.dry_run:
+            if not call.config.modes[call.mode].definition.untouched:
+                await self._sessions.remember(call, call.session_id, mode=call.mode)
+        return session
+
+    async def _gather_for_turn(
+        self,
+        call: Call,
+        request: Request,
+        mode: Mode,
+        session: SessionState,
+        gathered: Gathered,
+        decisions: Json,
+    ) -> None:
+        """What does not depend on the cut, and what `auto` routes by."""
+        conversation, settings = request.conversation, call.config.settings
+        inferred, tracks_tasks = mode.name == AUTO, mode.layer("task") is not None
+        if tracks_tasks or (inferred and (settings.tasks.declared or session.task_values)):
+            remote = request.envelope.history_is_upstream
+            derived = None if remote else await self._tasks.gather(call, conversation, always=tracks_tasks)
+            if self._sessions and call.session_id and derived != session.task and not call.calls_nothing:
+                await self._sessions.remember(call, call.session_id, task=derived)
+            gathered.task = with_app_values(derived, session)
+        if conversation.turns and (gathered.collections or gathered.task):
+            gathered.new_topic = opens_new_topic(conversation, conversation.current_turn)
+            if gathered.task and gathered.task.status == "active" and gathered.task.end > conversation.current_turn:
+                gathered.new_topic = False  # the extractor has read this turn, and it is part of the task
+        if settings.routing.clear_on_topic_switch:
+            gathered.cleared = await compute(call.heavy, last_topic_switch, conversation)
+        if gathered.new_topic or (gathered.cleared and gathered.cleared == conversation.current_turn):
+            decisions["topic"] = {"switch": True}
+
+    async def _infer(self, call: Call, request: Request, profile: Profile, gathered: Gathered, room: int) -> Route:
+        router, conversation = call.config.router, request.conversation
+        route = router.route(conversation, gathered, profile.prices, room)
+        if route.unsure and call.config.settings.routing.classifier:
+            if choice := await classify(self._jobs, self._models, call, conversation, route.unsure):
+                return router.route(conversation, gathered, profile.prices, room, choice)
+        return route
+
+    async def _gather_for_window(self, call: Call, plan: Plan, decisions: Json, may_summarise: bool) -> None:
+        scene = plan.scene
+        if not (scene.has_dropped or scene.window.upcoming):
+            return
+        room = next((tokens for layer, tokens in plan.shares if layer.name == "summary"), 0)
+        if room and scene.window.start != scene.gathered.cleared:
+            gathered = await self._summaries.gather(call, scene.conversation, scene.window, room, may_summarise)
+            scene.gathered.summary, decisions["summary"] = gathered
+
+
+def with_app_values(derived: TaskState | None, session: SessionState) -> TaskState | None:
+    if not session.task_values or (derived and derived.status in ("done", "abandoned")):
+        return derived
+    state = (derived or TaskState()).with_values(session.task_values)
+    return state if state.unfinished else msgspec.structs.replace(state, status="active")
+
+
+def _named_mode(call: Call, session: SessionState) -> tuple[Mode, str]:
+    config = call.config
+    if call.mode:
+        return config.modes[call.mode], f"named by {call.mode_source}"
+    if session.mode and (mode := config.modes.find(session.mode)):
+        return mode, "named earlier in the session"
+    if (tenant := config.settings.tenants.get(call.tenant)) and tenant.mode:
+        return config.modes[tenant.mode], "the tenant's default"
+    if name := config.model_settings(call.model).mode:
+        return config.modes[name], "the model's default"
+    return config.modes[config.settings.mode], "the default"
+
+
+def _default_budget(call: Call) -> int | None:
+    settings = call.config.settings
+    tenant = settings.tenants.get(call.tenant)
+    return (tenant and tenant.budget) or call.config.model_settings(call.model).budget or settings.budget
+
+
+def _applied(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tuple[str, str]:
+    mode = route.mode
+    was_cut = plan.scene.window.edge > plan.request.conversation.lead
+    if was_cut and mode.definition.becomes:
+        return mode.definition.becomes, f"{route.reason}; {mode.name} outgrew the budget"
+    if inferred and not was_cut and not mode.instruction_per_turn and route.whole_until:
+        return "full", "auto: the history is under the threshold"
+    return mode.name, f"auto: {route.reason}" if inferred else route.reason
+
+
+def _finish(call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: Json, sampled: bool) -> None:
+    """Markers, request fields, warnings, and the log's account of the budget."""
+    request, scene = plan.request, plan.scene
+    conversation, sent = request.conversation, request.envelope.fields
+    if prompt.rewritten and profile.takes_cache_key and "prompt_cache_key" not in sent:
+        opening = conversation.chain[min(conversation.lead + 1, len(conversation))]
+        prompt.fields["prompt_cache_key"] = fingerprint(b"cache key", opening).hex()
+    sampling = plan.mode.definition.sampling
+    if sampled and profile.takes_sampling and (sampling.temperature is not None or sampling.top_p is not None):
+        if all(sent.get(name, b"null") == b"null" for name in ("temperature", "top_p")):
+            chosen = {k: v for k, v in msgspec.structs.asdict(sampling).items() if v is not None}
+            # Claude refuses the two together.
+            prompt.fields |= dict(list(chosen.items())[:1]) if "claude" in call.model else chosen
+    slides = plan.mode.recent.exact and scene.has_dropped
+    if markers := place_markers(prompt, profile.markers, profile.prices, slides):
+        decisions["markers"] = markers
+    for name, decision in scene.decisions.items():
+        decisions[name] = {**decisions.get(name, {}), **decision}
+        prompt.warnings += [decision["warning"]] if "warning" in decision else []
+    for warning in prompt.warnings:
+        call.warn(warning)
+    if profile.window_source == GUESS and not plan.terms.budget and prompt.tokens > _GUESS_MATTERS_FROM:
+        call.warn(f"the window of this model is a guess ({profile.window} tokens); set it under `models`")
+    fixed = request.overhead + conversation.totals[conversation.lead]
+    used = {block.layer: block.tokens for block in prompt.blocks}
+    decisions["window"] = {
+        "tokens": profile.window,
+        "source": profile.window_source,
+        "margin": profile.margin,
+    }
+    decisions["layers"] = {"system": fixed, "recent": prompt.tokens - fixed - sum(used.values()), **used}

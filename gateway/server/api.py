@@ -1,0 +1,31 @@
+"""What the gateway's own JSON routes share."""
+
+from typing import TypeVar
+
+import msgspec
+from aiohttp import web
+
+from gateway.server.bodies import read_body
+from gateway.server.headers import open_call
+from gateway.server.identity import check_access
+from gateway.services import Services
+from middleware.errors import BadRequest
+
+T = TypeVar("T")
+SERVICES = web.AppKey("services", Services)
+
+
+async def read_json(request: web.Request, kind: type[T], limit: int = 256 * 1024) -> T:
+    try:
+        return msgspec.json.decode(await read_body(request, limit), type=kind)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise BadRequest(f"The request body is not valid: {error}.", "invalid_body") from None
+
+
+def tenant_of_app(request: web.Request) -> str:
+    services = request.app[SERVICES]
+    call = open_call(services, request)
+    # Where every model needs a gateway key, so do these routes.
+    call.upstream = call.config.upstream_for("")
+    check_access(request, call)
+    return call.tenant

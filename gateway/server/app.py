@@ -1,0 +1,77 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from gateway.background import describe
+from gateway.server import session_api
+from gateway.server.api import SERVICES
+from gateway.server.chat import serve_chat
+from gateway.server.errors import error_response, json_response
+from gateway.server.passthrough import pass_through
+from gateway.services import Services
+from gateway.store.database import STORE_ERRORS
+from middleware.errors import BadRequest
+from middleware.wire import CHAT, RESPONSES
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_OWN_PREFIXES = ("/gateway/", "/admin/", "/ui/")
+
+
+def make_app(services: Services) -> web.Application:
+    app = web.Application()
+    app[SERVICES] = services
+    app.router.add_get("/healthz", _health)
+    for route in session_api.routes:
+        assert isinstance(route, web.RouteDef)
+        app.router.add_route(route.method, route.path, _own_route(route.handler))
+    app.router.add_route("*", "/{path:(?s:.*)}", _proxy)
+    return app
+
+
+async def _proxy(request: web.Request) -> web.StreamResponse:
+    services, path = request.app[SERVICES], request.path.rstrip("/")
+    if request.method == "POST":
+        if path.endswith("/chat/completions"):
+            return await serve_chat(services, request, CHAT)
+        if path.endswith("/responses"):
+            return await serve_chat(services, request, RESPONSES)
+    try:
+        if f"{path}/".startswith(_OWN_PREFIXES):
+            raise BadRequest(f"The gateway has no route {request.method} {path[:200]}.", "not_found", status=404)
+        return await pass_through(services, request)
+    except BadRequest as error:
+        return error_response(error)
+
+
+async def _health(request: web.Request) -> web.Response:
+    """A database that is down does not make the gateway unready: requests go on without it."""
+    services = request.app[SERVICES]
+    writer = services.writer
+    log = {"writable": writer.problem is None, "waiting": writer.waiting, "dropped": writer.dropped}
+    settings = {"version": services.config.version, "file_is_valid": services.config_problem is None}
+    return json_response({"status": "ok", "log": log, "settings": settings})
+
+
+def _own_route(handler: Handler) -> Handler:
+    """Shielded from a client's disconnect, since cancelling database work can hang its driver."""
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except BadRequest as error:
+            return error_response(error)
+        except ConnectionResetError:
+            return web.Response(status=499)
+        except web.HTTPException as answer:
+            return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
+        except STORE_ERRORS as error:
+            problem = f"The database is unavailable: {describe(error)}"
+            return error_response(BadRequest(problem, "database_unavailable", status=503))
+
+    async def shielded(request: web.Request) -> web.StreamResponse:
+        return await asyncio.shield(request.app[SERVICES].tasks.spawn(answer(request)))
+
+    return shielded

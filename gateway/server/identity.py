@@ -1,0 +1,51 @@
+"""Who is calling: the tenant behind a credential, and the admin."""
+
+import hmac
+from functools import lru_cache
+from hashlib import sha256
+
+from aiohttp import web
+
+from gateway.call import Call
+from gateway.config import Config
+from gateway.upstream.transport import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETERS
+from middleware.errors import BadRequest
+
+ANONYMOUS = "anonymous"
+
+
+def credential_of(request: web.BaseRequest) -> str:
+    for name in CREDENTIAL_HEADERS:
+        if value := request.headers.get(name):
+            return value[7:].strip() if value[:7].lower() == "bearer " else value
+    return next((request.query[name] for name in CREDENTIAL_PARAMETERS if name in request.query), "")
+
+
+@lru_cache(maxsize=1024)  # a header is at most 64 kB, and keys are usually about a hundred bytes
+def tenant_of(config: Config, secret: bytes, credential: str) -> tuple[str, bool]:
+    """The tenant, and whether the credential is a gateway key."""
+    if not credential:
+        return ANONYMOUS, False
+    given = credential.encode("utf-8", "replace")
+    hashed = f"sha256:{sha256(given).hexdigest()}"
+    for name, tenant in config.settings.tenants.items():
+        if any(hmac.compare_digest(given, key.encode()) for key in tenant.keys):
+            return name, True
+        if hashed in tenant.provider_keys:
+            return name, False
+    return "key-" + hmac.new(secret, given, sha256).hexdigest()[:24], False
+
+
+def check_access(request: web.BaseRequest, call: Call) -> None:
+    """A key that the gateway holds is spent only for its own clients."""
+    if call.has_gateway_key or not call.upstream.holds_key:
+        return
+    if any(tenant.keys for tenant in call.config.settings.tenants.values()):
+        raise BadRequest("This model needs a gateway key as the API key.", "invalid_api_key", status=401)
+    if request.headers.get("Origin", "").startswith(("http", "null")):
+        # With no key to ask for, any page open in a local browser could spend it.
+        raise BadRequest("Web pages need a gateway key to use this model.", "invalid_api_key", status=401)
+
+
+def is_admin_token(given: str, token: str) -> bool:
+    return hmac.compare_digest(given.encode("utf-8", "replace"), token.encode())

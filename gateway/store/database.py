@@ -1,0 +1,204 @@
+"""Connections, and the few places where SQLite and PostgreSQL differ."""
+
+import os
+import secrets
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Row, Table, event, inspect, make_url, select, text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from gateway.background import Tasks, describe
+from gateway.errors import UsageError
+from gateway.store import schema
+
+
+class StoreUnavailable(Exception):
+    """The database cannot answer now. Whoever needs it goes on without."""
+
+
+#: asyncpg raises its own errors, unwrapped, while it connects; `Database` turns those into StoreUnavailable.
+STORE_ERRORS = (SQLAlchemyError, sqlite3.Error, OSError, StoreUnavailable)
+_LOOKUP_SECONDS = 0.5
+_REST_SECONDS = 2
+_MIGRATION_LOCK = 0x6374_7801
+
+
+def utc(timestamp: float | None = None) -> datetime:
+    return datetime.fromtimestamp(time.time() if timestamp is None else timestamp, UTC).replace(tzinfo=None)
+
+
+class Database:
+    def __init__(self, location: str) -> None:
+        try:
+            url = make_url(location) if "://" in location else make_url("sqlite://").set(database=location)
+        except (ArgumentError, ValueError):
+            raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.") from None
+        backend = url.get_backend_name()
+        self.is_sqlite = backend == "sqlite"
+        self.path = Path(url.database or "").expanduser() if self.is_sqlite else None
+        self.name = str(self.path or url.render_as_string(hide_password=True))
+        if self.is_sqlite and url.database not in (None, "", ":memory:"):
+            url = url.set(drivername="sqlite+aiosqlite", database=str(self.path))
+            self.engine = create_async_engine(url, connect_args={"timeout": 5}, hide_parameters=True)
+            event.listen(self.engine.sync_engine, "connect", _tune_sqlite)
+        elif backend in ("postgresql", "postgres"):
+            options = {"timeout": 5, **({"ssl": url.query["sslmode"]} if "sslmode" in url.query else {})}
+            url = url.set(drivername="postgresql+asyncpg").difference_update_query(["sslmode"])
+            try:
+                self.engine = create_async_engine(url, connect_args=options, hide_parameters=True)
+            except ImportError:
+                raise UsageError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
+        else:
+            raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.")
+        self._tasks = Tasks()
+        self._direct: sqlite3.Connection | None = None
+        self._resting_until = 0.0
+        self._statements: dict[Any, str] = {}
+
+    async def open(self, create: bool = True) -> None:
+        """Brings the schema up to date."""
+        try:
+            if self.path and not self.path.exists():
+                if not create:
+                    raise UsageError(f"There is no database at {self.path}. Name it with --db.")
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))  # it will hold conversations
+            async with self.read() as connection:
+                current = await connection.run_sync(_revision)
+            if current != schema.REVISION:
+                async with self.write() as connection:
+                    await self.lock(connection, _MIGRATION_LOCK)
+                    await connection.run_sync(_migrate)
+        except STORE_ERRORS as error:
+            await self.engine.dispose()
+            raise UsageError(f"Cannot open the database {self.name}: {describe(error)}") from None
+
+    async def close(self) -> None:
+        await self._tasks.finish(6)
+        if self._direct:
+            self._direct.close()
+        await self.engine.dispose()
+
+    @asynccontextmanager
+    async def read(self) -> AsyncIterator[AsyncConnection]:
+        try:
+            connection = await self.engine.connect()
+        except Exception as error:
+            raise StoreUnavailable(describe(error)) from error
+        try:
+            yield connection
+        finally:
+            await connection.close()
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[AsyncConnection]:
+        """A transaction. On SQLite it holds the write lock from the start, so what it reads stays true."""
+        async with self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                await connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    async def lock(self, connection: AsyncConnection, number: int, shared: bool = False) -> None:
+        """Held to the transaction's end. SQLite's write lock already excludes every other writer."""
+        if not self.is_sqlite:
+            await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({number})")
+
+    async def rows(self, statement: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        async with self.read() as connection:
+            return (await connection.execute(statement)).all()
+
+    async def lookup(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
+        """A read by key on the request path. It answers quickly or raises StoreUnavailable.
+
+        In WAL mode no writer blocks a reader, and the read takes less time than handing it to a thread.
+        """
+        if time.monotonic() < self._resting_until:
+            raise StoreUnavailable("it failed a moment ago")
+        try:
+            if self.path is None:
+                return await self._tasks.within(_LOOKUP_SECONDS, self.rows(text(sql).bindparams(**parameters)))
+            self._direct = self._direct or sqlite3.connect(self.path, timeout=0.02)
+            return self._direct.execute(sql, parameters).fetchall()
+        except STORE_ERRORS as error:
+            self._resting_until = time.monotonic() + _REST_SECONDS * isinstance(error, TimeoutError)
+            raise StoreUnavailable(describe(error)) from error
+
+    def insert(self, table: Table) -> Any:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        if self.is_sqlite:
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
+
+    async def insert_new(self, connection: AsyncConnection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Whole rows in column order, straight to the driver. Rows that exist are left alone."""
+        if not rows:
+            return
+        if table not in self._statements:
+            statement = self.insert(table).on_conflict_do_nothing().inline()
+            self._statements[table] = str(statement.compile(dialect=self.engine.dialect))
+        await connection.exec_driver_sql(self._statements[table], list(rows))
+
+    def timestamp(self, seconds: float) -> datetime | str:
+        """A time as `insert_new` takes it."""
+        return utc(seconds).isoformat(" ", "microseconds") if self.is_sqlite else utc(seconds)
+
+    async def secret(self, name: str) -> str:
+        """A random value made once, and shared by every process on this database."""
+        query = select(schema.meta.c.value).where(schema.meta.c.name == name)
+        if not (found := await self.rows(query)):
+            async with self.write() as connection:
+                await self.insert_new(connection, schema.meta, [(name, secrets.token_urlsafe(24))])
+            found = await self.rows(query)
+        return str(found[0][0])
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    cursor = connection.cursor()
+    for pragma in (
+        "journal_mode=WAL",
+        "synchronous=NORMAL",
+        "journal_size_limit=67108864",
+        "secure_delete=FAST",
+    ):
+        cursor.execute(f"PRAGMA {pragma}")
+    cursor.close()
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _migrate(connection: Connection) -> None:
+    """A new database is made from the schema and stamped, as Alembic's cookbook does, sparing its import."""
+    if (current := _revision(connection)) is None:
+        if inspect(connection).has_table("logs"):
+            raise StoreUnavailable("it has a `logs` table that is not the gateway's")
+        schema.metadata.create_all(connection)
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
+        connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{schema.REVISION}')")
+    elif current != schema.REVISION:
+        upgrade(connection)
+
+
+def upgrade(connection: Connection) -> None:
+    from alembic import command, config, util
+
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", "gateway.store:migrations")
+    try:
+        command.upgrade(alembic, "head")
+    except util.CommandError as error:
+        raise StoreUnavailable(f"it was written by a newer version of the gateway ({error})") from None

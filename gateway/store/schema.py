@@ -1,0 +1,151 @@
+"""The tables. A change here needs an Alembic revision in migrations/versions, and a new `REVISION`."""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+_IN_SESSION = text("session_id IS NOT NULL")
+
+#: One row per client chat request. Costs are in uncached input tokens.
+logs = Table(
+    "logs",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    Column("created_at", DateTime, nullable=False, index=True),
+    Column("tenant", Text, nullable=False),
+    Column("session_id", Text),
+    Column("conversation_id", Text, nullable=False),
+    Column("model", Text),
+    Column("upstream", Text),
+    Column("api", Text),
+    Column("mode", Text),
+    Column("reason", Text),
+    Column("status", Integer, nullable=False),
+    Column("error", Text),
+    Column("warning", Text),
+    Column("question", Text),
+    Column("streamed", Boolean, nullable=False),
+    Column("shadow", Boolean, nullable=False),
+    Column("messages_before", Integer),
+    Column("messages_after", Integer),
+    Column("tokens_before", Integer),
+    Column("tokens_after", Integer),
+    Column("budget", Integer),
+    Column("prompt_tokens", Integer),
+    Column("cached_tokens", Integer),
+    Column("cache_write_tokens", Integer),
+    Column("completion_tokens", Integer),
+    Column("overhead_ms", Double),
+    Column("ttft_ms", Double),
+    Column("duration_ms", Double),
+    Column("settings_version", Text),
+    Column("previous_request_id", Text),
+    Column("previous_mode", Text),
+    Column("predicted_cached_tokens", Integer),
+    Column("miss_cause", Text),
+    Column("cost", Double),
+    Column("baseline_cost", Double),
+    Column("dollars_per_token", Double),
+    Column("estimated", Boolean),
+    # What the next request of the conversation compares itself with.
+    Column("history_key", LargeBinary, index=True),
+    Column("system_key", LargeBinary),
+    Column("shape", Text),
+    Column("turn_key", LargeBinary),
+    Column("stable_tokens", Integer),
+    Index("ix_logs_conversation", "conversation_id", "request_id"),
+    Index("ix_logs_session", "session_id", sqlite_where=_IN_SESSION, postgresql_where=_IN_SESSION),
+)
+
+#: With `links` and `messages`, enough to rebuild both prompts. See store/transcripts.py.
+details = Table(
+    "details",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    Column("history", LargeBinary, index=True),
+    Column("frame", LargeBinary, index=True),
+    Column("plan", Text, nullable=False),
+    Column("answer", Text),
+)
+
+#: A list of messages is stored as its last link, so a turn adds only its new links.
+links = Table(
+    "links",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("parent", LargeBinary, index=True),
+    Column("message", LargeBinary, nullable=False, index=True),
+    sqlite_with_rowid=False,
+)
+
+#: Each distinct message of a tenant, once.
+messages = Table(
+    "messages",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("tokens", Integer, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+#: The gateway's own calls: summaries, task states, classification, embeddings.
+model_calls = Table(
+    "model_calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", DateTime, nullable=False, index=True),
+    Column("request_id", Text, nullable=False, index=True),
+    Column("tenant", Text, nullable=False),
+    Column("session_id", Text),
+    Column("purpose", Text, nullable=False),
+    Column("model", Text),
+    Column("status", Integer),
+    Column("error", Text),
+    Column("prompt_tokens", Integer),
+    Column("cached_tokens", Integer),
+    Column("completion_tokens", Integer),
+    Column("duration_ms", Double),
+    Column("cost", Double),
+    Column("dollars_per_token", Double),
+    Column("estimated", Boolean),
+)
+
+#: Summaries and task states, under the hash of the history they cover. `value` is null while one is being made.
+memos = Table(
+    "memos",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("variant", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("created_at", DateTime, nullable=False, index=True),
+    Column("tenant", Text, nullable=False),
+    Column("session_id", Text, index=True),
+    Column("request_id", Text, nullable=False, index=True),
+    Column("value", Text),
+    Column("leased_until", Double),
+)
+
+#: What an app or the operator set on a session, and the task state that its latest request saw.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("session_id", Text, primary_key=True),
+    Column("updated_at", DateTime, nullable=False, index=True),
+    Column("state", Text, nullable=False),
+)
+
+#: The secret behind tenant hashes, the generated admin token, and counters.
+meta = Table("meta", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))

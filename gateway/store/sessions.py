@@ -1,0 +1,101 @@
+"""The only state keyed by session: what an app or the operator sets itself."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from sqlalchemy import select, update
+
+from gateway.background import Tasks
+from gateway.call import Call
+from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
+from gateway.store.schema import sessions
+from middleware.cache import MIB, ByteCache
+from middleware.errors import BadRequest
+from middleware.task_state import TaskState
+
+MAX_STATE_BYTES = 256 * 1024
+_WRITE_WAIT = 0.25
+
+
+class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
+    mode: str | None = None
+    notes: tuple[str, ...] = ()
+    #: Slot values that override the derived ones.
+    task_values: dict[str, Any] = {}
+    #: The derived state that the session's latest request saw, kept only so that the app can read it.
+    task: TaskState | None = None
+
+
+Change = Callable[[SessionState], SessionState]
+EMPTY = SessionState()
+_decode = msgspec.json.Decoder(SessionState).decode
+
+
+class Sessions:
+    def __init__(self, database: Database, tasks: Tasks) -> None:
+        self._database = database
+        self._tasks = tasks
+        #: Changes that the database has not taken yet. They hold in this process meanwhile.
+        self._unsaved: ByteCache[tuple[str, str], dict[str, Any]] = ByteCache(4 * MIB)
+        self._saving: set[tuple[str, str]] = set()
+
+    async def get(self, tenant: str, session_id: str) -> SessionState:
+        sql = "SELECT state FROM sessions WHERE tenant = :tenant AND session_id = :session"
+        rows = await self._database.lookup(sql, tenant=tenant, session=session_id)
+        return _decode(rows[0][0]) if rows else EMPTY
+
+    async def for_request(self, call: Call, session_id: str) -> SessionState:
+        try:
+            state = await self.get(call.tenant, session_id)
+        except StoreUnavailable as error:
+            call.warn(f"the session's state could not be read: {error}")
+            state = EMPTY
+        if unsaved := self._unsaved.get((call.tenant, session_id)):
+            self._save_soon((call.tenant, session_id))
+            return msgspec.structs.replace(state, **unsaved)
+        return state
+
+    async def remember(self, call: Call, session_id: str, **fields: Any) -> None:
+        """For the request path: waits a moment for the database, and no longer."""
+        key = (call.tenant, session_id)
+        self._unsaved.put(key, {**(self._unsaved.get(key) or {}), **fields}, 2000)
+        if key not in self._saving:
+            self._saving.add(key)
+            try:
+                await self._tasks.within(_WRITE_WAIT, self._save(key))
+            except STORE_ERRORS:
+                call.warn("the session's state is not saved yet: the database is busy")
+
+    async def change(self, tenant: str, session_id: str, change: Change) -> SessionState:
+        """Read, change and write under the row's lock, so concurrent changes from any process all count."""
+        return await asyncio.shield(self._tasks.spawn(self._change(tenant, session_id, change)))
+
+    async def _change(self, tenant: str, session_id: str, change: Change) -> SessionState:
+        row = (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id)
+        database = self._database
+        async with database.write() as connection:
+            await database.insert_new(connection, sessions, [(tenant, session_id, database.timestamp(0), "{}")])
+            stored = await connection.execute(select(sessions.c.state).where(row).with_for_update())
+            state = change(_decode(stored.scalar_one()))
+            encoded = msgspec.json.encode(state)
+            if len(encoded) > MAX_STATE_BYTES:
+                problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
+                raise BadRequest(problem, "session_too_large", status=413)
+            await connection.execute(update(sessions).where(row).values(state=encoded.decode(), updated_at=utc()))
+        return state
+
+    def _save_soon(self, key: tuple[str, str]) -> None:
+        if key not in self._saving:
+            self._saving.add(key)
+            self._tasks.spawn(self._save(key))
+
+    async def _save(self, key: tuple[str, str]) -> None:
+        try:
+            while fields := self._unsaved.get(key):
+                await self.change(*key, lambda state: msgspec.structs.replace(state, **fields))
+                if self._unsaved.get(key) is fields:
+                    self._unsaved.discard(key)
+        finally:
+            self._saving.discard(key)

@@ -1,0 +1,145 @@
+"""The log's one writer. Requests only append to its queue; rows are dropped, and counted, when that is full."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+from sqlalchemy import Integer, Text, cast
+from sqlalchemy.exc import DataError, IntegrityError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from gateway.background import describe, logger, pause
+from gateway.exchange import Exchange
+from gateway.memory.model_calls import OwnCall
+from gateway.store import schema
+from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.ledger import Ledger, Unsettled
+from gateway.store.rows import log_row, model_call_row
+from gateway.store.transcripts import Chain, Transcripts, outline_of
+from middleware.cache import MIB
+from middleware.codec import printable
+
+FLUSH_SECONDS = 0.5
+QUEUE_BYTES = 256 * MIB
+DROPPED = "dropped_log_rows"
+#: Held shared by writers and exclusively by deletions, so that no link is deleted while one is added to it.
+CONTENT_LOCK = 0x6374_7802
+_BATCH_ROWS = 500
+_ROW_BYTES = 4000
+
+
+@dataclass(slots=True)
+class _Entry:
+    size: int
+    row: dict[str, Any] | None = None
+    unsettled: Unsettled | None = None
+    chains: tuple[Chain, ...] = ()
+    detail: tuple[Any, ...] | None = None
+    model_call: tuple[Any, ...] | None = None
+
+
+class LogWriter:
+    def __init__(self, database: Database, queue_bytes: int = QUEUE_BYTES) -> None:
+        self._database = database
+        self._queue_bytes = queue_bytes
+        self._transcripts = Transcripts(database)
+        self._ledger = Ledger()
+        self._queue: deque[_Entry] = deque()
+        self._bytes = 0
+        self._flushing = asyncio.Lock()
+        self._unsaved_drops = 0
+        self.dropped = 0
+        #: Why the last write failed, until one succeeds.
+        self.problem: str | None = None
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    def record(self, exchange: Exchange) -> None:
+        try:
+            self._add(self._entry(exchange))
+        except Exception:
+            logger.exception("Request %s could not be logged", exchange.call.request_id)
+            self._drop()
+
+    def record_model_call(self, own: OwnCall) -> None:
+        self._add(_Entry(_ROW_BYTES // 4, model_call=model_call_row(self._database, own)))
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            await pause(stopping, FLUSH_SECONDS)
+            await self.flush()
+        if self._queue:
+            logger.error("%d log rows were lost at shutdown: %s", len(self._queue), self.problem)
+
+    async def flush(self) -> None:
+        """Writes what is queued now. What the database cannot take stays for the next try."""
+        async with self._flushing:
+            left, size = len(self._queue), _BATCH_ROWS
+            while left > 0 or self._unsaved_drops:
+                batch = list(islice(self._queue, min(size, left)))
+                try:
+                    await self._write(batch)
+                except Exception as error:
+                    if isinstance(error, STORE_ERRORS) and not isinstance(error, DataError | IntegrityError):
+                        return self._report(describe(error))
+                    if len(batch) != 1:
+                        size = 1  # one bad row must not take the others with it
+                        if batch:
+                            continue
+                        return self._report(describe(error))
+                    logger.error("A log row was refused: %s", describe(error))
+                    self._drop()
+                for _ in batch:
+                    self._bytes -= self._queue.popleft().size
+                left -= len(batch)
+                self._report(None)
+            return None
+
+    def _entry(self, exchange: Exchange) -> _Entry:
+        call, rewrite = exchange.call, exchange.rewrite
+        entry = _Entry(_ROW_BYTES, *log_row(self._database, exchange))
+        if rewrite is not None and call.config.settings.log.content:
+            history, frame = entry.chains = self._transcripts.chains(call, rewrite.prompt)
+            plan = call.redact(msgspec.json.encode(outline_of(rewrite.prompt, rewrite.decisions)).decode())
+            answer = printable(call.redact(exchange.answer.text)) or None
+            entry.detail = (call.request_id, history.head, frame.head, plan, answer)
+            entry.size += history.size + frame.size + len(plan) + len(answer or "")
+        return entry
+
+    def _add(self, entry: _Entry) -> None:
+        if self._bytes + entry.size > self._queue_bytes:
+            return self._drop()
+        self._bytes += entry.size
+        return self._queue.append(entry)
+
+    def _drop(self) -> None:
+        self.dropped += 1
+        self._unsaved_drops += 1
+
+    def _report(self, problem: str | None) -> None:
+        if problem != self.problem:
+            logger.warning("The log %s", f"cannot be written, so rows wait: {problem}" if problem else "is back")
+        self.problem = problem
+
+    async def _write(self, batch: list[_Entry]) -> None:
+        database, drops = self._database, self._unsaved_drops
+        async with database.write() as connection:
+            await database.lock(connection, CONTENT_LOCK, shared=True)
+            await self._ledger.settle(connection, [(e.row, e.unsettled) for e in batch if e.row and e.unsettled])
+            await self._transcripts.write(connection, [chain for entry in batch for chain in entry.chains])
+            await database.insert_new(connection, schema.logs, [tuple(e.row.values()) for e in batch if e.row])
+            await database.insert_new(connection, schema.details, [e.detail for e in batch if e.detail])
+            await database.insert_new(connection, schema.model_calls, [e.model_call for e in batch if e.model_call])
+            if drops:
+                await self._count_drops(connection, drops)
+        self._unsaved_drops -= drops
+
+    async def _count_drops(self, connection: AsyncConnection, drops: int) -> None:
+        total = {"value": cast(cast(schema.meta.c.value, Integer) + drops, Text)}
+        statement = self._database.insert(schema.meta).values(name=DROPPED, value=str(drops))
+        await connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=total))

@@ -1,0 +1,59 @@
+"""Loads tokenizers from disk. Nothing is downloaded."""
+
+import os
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+from threading import Lock
+
+import tiktoken
+
+from gateway.upstream.litellm_files import package_folder
+from middleware.tokens import Tokenizer
+
+DEFAULT_ENCODING = "o200k_base"
+_loading = Lock()
+
+
+def encoding_of(model: str) -> str | None:
+    """The tiktoken encoding of an OpenAI model, or None for anyone else's."""
+    name = model.removeprefix("ft:").rpartition("/")[2].lower()
+    if name.startswith(("gpt-3.5", "gpt-35", "gpt-4-", "gpt-4:")) or name == "gpt-4":
+        return "cl100k_base"
+    is_openai = name.startswith(("gpt-", "chatgpt-", "codex-")) or (name[:1] == "o" and name[1:2].isdigit())
+    return DEFAULT_ENCODING if is_openai else None
+
+
+def load_tokenizer(source: str | Path = DEFAULT_ENCODING, media_tokens: int | None = None) -> Tokenizer:
+    """The same object for the same arguments, since cached counts are keyed by it."""
+    with _loading:
+        return _tokenizer(source, Tokenizer.media_tokens if media_tokens is None else media_tokens)
+
+
+@lru_cache(maxsize=64)
+def _tokenizer(source: str | Path, media_tokens: int) -> Tokenizer:
+    if isinstance(source, Path):
+        return Tokenizer(source.name, _from_file(source), media_tokens)
+    return Tokenizer(source, _from_tiktoken(source), media_tokens)
+
+
+@cache
+def _from_tiktoken(name: str) -> Callable[[str], int]:
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(package_folder() / "litellm_core_utils" / "tokenizers")
+    encode = tiktoken.get_encoding(name).encode_ordinary
+    return lambda text: len(encode(text))
+
+
+@cache
+def _from_file(path: Path) -> Callable[[str], int]:
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+
+    def length(text: str) -> int:
+        # The batch call lets other threads run meanwhile.
+        return len(tokenizer.encode_batch([text.encode("utf-8", "replace").decode()], add_special_tokens=False)[0])
+
+    return length

@@ -1,0 +1,135 @@
+"""Sends requests to upstreams, with only the credential that each may see."""
+
+from collections.abc import AsyncIterator, Iterable
+from functools import lru_cache
+from typing import Protocol
+
+import aiohttp
+from yarl import URL
+
+from gateway.call import Call
+from gateway.settings import Timeouts, UpstreamSettings
+
+Headers = list[tuple[str, str]]
+
+CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+CREDENTIAL_PARAMETERS = ("api-key", "api_key", "key")
+_ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project"}
+#: Raised while sending or reading, by every transport.
+TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError)
+
+
+class Reply(Protocol):
+    """An upstream's answer, whichever way it was reached."""
+
+    @property
+    def status(self) -> int: ...
+
+    def headers(self) -> Iterable[tuple[str, str]]: ...
+
+    @property
+    def is_event_stream(self) -> bool: ...
+
+    @property
+    def length(self) -> int | None:
+        """The size of the decoded body, when it is known in advance."""
+
+    async def read_some(self) -> bytes:
+        """Whatever has arrived; empty at the end."""
+
+    def close(self) -> None:
+        """Cancels the call, if it is still going."""
+
+
+class HttpReply:
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+        self.status = response.status
+        self.read_some = response.content.readany
+
+    def headers(self) -> Iterable[tuple[str, str]]:
+        return self._response.headers.items()
+
+    @property
+    def is_event_stream(self) -> bool:
+        return self._response.headers.get("Content-Type", "").startswith("text/event-stream")
+
+    @property
+    def length(self) -> int | None:
+        return None if "Content-Encoding" in self._response.headers else self._response.content_length
+
+    def close(self) -> None:
+        self._response.release()
+
+
+class Transport:
+    def __init__(self, timeouts: Timeouts, connections: int = 0) -> None:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=connections, keepalive_timeout=4),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect, sock_read=timeouts.idle),
+            cookie_jar=aiohttp.DummyCookieJar(),  # a shared jar would replay one tenant's cookies for another
+            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+            max_line_size=65536,
+            max_field_size=65536,
+        )
+
+    async def post(self, call: Call, upstream: UpstreamSettings, path: str, body: bytes, headers: Headers) -> Reply:
+        """A model call whose answer the gateway reads, and so asks for uncompressed."""
+        url, headers = address(call, upstream, path, headers)
+        headers.append(("Accept-Encoding", "identity"))
+        return HttpReply(await self.session.post(url, data=body, headers=headers, allow_redirects=False))
+
+    async def close(self) -> None:
+        await self.session.close()
+
+
+def address(call: Call, upstream: UpstreamSettings, path: str, headers: Headers) -> tuple[URL, Headers]:
+    """The client's credential goes only to the upstream that its own request is for."""
+    url = _url(upstream.url or "", path)
+    if forwards_credential(call, upstream):
+        return url, list(headers)
+    headers = [(name, value) for name, value in headers if name.lower() not in _ACCOUNT_HEADERS]
+    if upstream.key is not None:
+        azure = (url.host or "").endswith(".azure.com") or path.startswith("/openai/deployments/")
+        headers.append(("api-key", upstream.key) if azure else ("Authorization", f"Bearer {upstream.key}"))
+    return url.without_query_params(*CREDENTIAL_PARAMETERS) if url.raw_query_string else url, headers
+
+
+def forwards_credential(call: Call, upstream: UpstreamSettings) -> bool:
+    return upstream is call.upstream and upstream.forward_key and not (upstream.key or call.has_gateway_key)
+
+
+def account_headers(call: Call) -> Headers:
+    """What the gateway's own calls borrow from the client's request."""
+    return [(name, value) for name, value in call.headers if name.lower() in _ACCOUNT_HEADERS]
+
+
+async def chunks(reply: Reply) -> AsyncIterator[bytes]:
+    while chunk := await reply.read_some():
+        yield chunk
+
+
+async def read_up_to(reply: Reply, limit: int) -> tuple[bytes, bool]:
+    """The start of a body, and whether that is all of it."""
+    parts, size = [], 0
+    while size <= limit and (chunk := await reply.read_some()):
+        parts.append(chunk)
+        size += len(chunk)
+    return b"".join(parts), size <= limit
+
+
+def _url(base: str, path: str) -> URL:
+    return _plain_url(base, path) if "?" not in path and len(path) < 200 else _plain_url.__wrapped__(base, path)
+
+
+@lru_cache(maxsize=256)
+def _plain_url(base: str, path: str) -> URL:
+    base, _, base_query = base.partition("?")
+    base = base.rstrip("/")
+    if path.startswith("/openai/"):
+        base = base.removesuffix("/v1").removesuffix("/openai")
+    elif path.startswith(("/v1/", "/v1?")) or path == "/v1":
+        path = path.removeprefix("/v1")
+    if base_query:
+        path += f"{'&' if '?' in path else '?'}{base_query}"
+    return URL(base + path, encoded=True)
