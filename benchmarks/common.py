@@ -9,7 +9,10 @@ from gateway.evaluation.measures import Dialogue
 from gateway.offline import Offline
 
 #: 300 tokens.
-SYSTEM = {"role": "system", "content": " ".join(["You are a careful assistant. Answer from the conversation."] * 27) + " Be brief."}
+SYSTEM = {
+    "role": "system",
+    "content": " ".join(["You are a careful assistant. Answer from the conversation."] * 27) + " Be brief.",
+}
 SETTINGS = {
     "upstream": "http://127.0.0.1:9/v1",  # never called
     "models": {"gpt-4o": {"prices": {"input": 1, "cache_read": 0.1, "output": 4}}},

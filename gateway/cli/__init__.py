@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gateway.cli import inspect, serve
+from gateway.cli import inspect, kb, measure, serve
 from gateway.errors import UsageError
 from middleware.errors import BadRequest
 
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.add_typer(serve.app)
 app.add_typer(inspect.app)
+app.add_typer(kb.app, name="kb")
+app.add_typer(measure.app)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""/ui and /admin."""
