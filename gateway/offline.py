@@ -8,11 +8,14 @@ from gateway.background import Tasks
 from gateway.call import Call
 from gateway.config import Config
 from gateway.intake import open_envelope, read_request
+from gateway.knowledge.service import Knowledge
 from gateway.memory.jobs import Jobs
 from gateway.memory.model_calls import Models, Question
 from gateway.rewriter import Rewrite, Rewriter
+from gateway.store.database import Database
 from gateway.store.memos import LocalMemos
 from gateway.upstream.catalog import Catalog, Profile
+from gateway.upstream.transport import Transport
 from middleware.errors import BadRequest
 from middleware.request import Reader
 from middleware.wire import CHAT, Wire
@@ -53,12 +56,17 @@ class Offline:
     catalog: Catalog = field(default_factory=Catalog)
     #: By default, simulated ones.
     models: Models | None = None
+    #: Holds the knowledge base, and is only read.
+    database: Database | None = None
+    #: For embeddings, the reranker and the retriever. Without it, none is called over HTTP.
+    transport: Transport | None = None
 
     def __post_init__(self) -> None:
         self.simulated = SimulatedModels(self.catalog)
         self.reader = Reader()
         self.jobs = Jobs(LocalMemos(), Tasks())
-        self.rewriter = Rewriter(self.jobs, self.models or self.simulated)
+        self.knowledge = Knowledge(self.database, Tasks(), self.catalog, self.transport, offline=True)
+        self.rewriter = Rewriter(self.jobs, self.models or self.simulated, self.knowledge)
 
     def call(self, mode: str | None = None, budget: int | None = None, tenant: str = "offline") -> Call:
         call = Call(self.config, self.config.upstreams[-1], tenant, budget=budget, is_admin=True)

@@ -6,6 +6,7 @@ import msgspec
 
 from gateway.background import compute, describe, logger
 from gateway.call import Call
+from gateway.knowledge.service import Knowledge
 from gateway.memory.classifier import classify
 from gateway.memory.jobs import Jobs
 from gateway.memory.model_calls import Models
@@ -46,9 +47,10 @@ class Rewrite:
 
 
 class Rewriter:
-    def __init__(self, jobs: Jobs, models: Models, sessions: Sessions | None = None) -> None:
+    def __init__(self, jobs: Jobs, models: Models, knowledge: Knowledge, sessions: Sessions | None = None) -> None:
         self._jobs = jobs
         self._models = models
+        self._knowledge = knowledge
         self._sessions = sessions
         self._summaries = Summaries(jobs, models)
         self._tasks = TaskStates(jobs, models)
@@ -84,6 +86,8 @@ class Rewriter:
             room = min(ceiling(profile.usable_window, request.envelope.reply_tokens), budget or profile.window)
             route = await self._infer(call, request, profile, gathered, room - request.overhead)
             decisions["signals"] = route.signals
+            if route.mode.name == "rag" and not gathered.collections:  # a rule chose it, so it has its default
+                await self._knowledge.gather(call, conversation, route.mode, gathered, decisions)
 
         terms = Terms(profile.usable_window, budget, profile.prices, settings.pins, route.whole_until)
         plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
@@ -120,6 +124,7 @@ class Rewriter:
         """What does not depend on the cut, and what `auto` routes by."""
         conversation, settings = request.conversation, call.config.settings
         inferred, tracks_tasks = mode.name == AUTO, mode.layer("task") is not None
+        await self._knowledge.gather(call, conversation, mode, gathered, decisions)
         if tracks_tasks or (inferred and (settings.tasks.declared or session.task_values)):
             remote = request.envelope.history_is_upstream
             derived = None if remote else await self._tasks.gather(call, conversation, always=tracks_tasks)
@@ -147,6 +152,7 @@ class Rewriter:
         scene = plan.scene
         if not (scene.has_dropped or scene.window.upcoming):
             return
+        await self._knowledge.compare_old_turns(call, plan)
         room = next((tokens for layer, tokens in plan.shares if layer.name == "summary"), 0)
         if room and scene.window.start != scene.gathered.cleared:
             gathered = await self._summaries.gather(call, scene.conversation, scene.window, room, may_summarise)

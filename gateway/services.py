@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from gateway.background import Tasks, describe, logger, pause
 from gateway.config import Config, load_config
 from gateway.errors import UsageError
+from gateway.knowledge.service import Knowledge
 from gateway.memory.jobs import Jobs
 from gateway.memory.model_calls import ModelCalls
 from gateway.rewriter import Rewriter
@@ -45,7 +46,10 @@ class Services:
         self.sessions = Sessions(database, self.tasks)
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
         self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
-        self.rewriter = Rewriter(self.jobs, self.models, self.sessions)
+        self.knowledge = Knowledge(
+            database, self.tasks, self.catalog, self.own_transport, self.writer.record_model_call
+        )
+        self.rewriter = Rewriter(self.jobs, self.models, self.knowledge, self.sessions)
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:
         """Compares contents, which also catches the symlink swap that Kubernetes makes."""

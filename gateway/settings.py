@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from gateway.knowledge.settings import KnowledgeSettings
 from middleware.cache import MIB
 from middleware.pins import Pins
 from middleware.routing.rules import Routing, Trigger
@@ -116,11 +117,6 @@ class TaskSettings(Section, frozen=True):
     request: dict[str, Any] = {}
     #: With none declared, `task` mode lets the model name the slots.
     declared: dict[str, TaskDefinition] = {}
-
-
-class KnowledgeSettings(Section, frozen=True):
-    #: Searched by every mode that has a passages layer, when the request names none.
-    collections: tuple[str, ...] = ()
 
 
 class LogSettings(Section, frozen=True):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from gateway.config import Config
 from gateway.errors import UsageError
 from gateway.explain import explanation
 from gateway.offline import Offline
+from gateway.services import open_database
 from gateway.store.transcripts import transcript_of
 from middleware.codec import Json, dumps
 from middleware.wire import CHAT, RESPONSES
@@ -27,11 +29,13 @@ async def show_preview(
     whole: bool,
 ) -> None:
     body = _read_request(file)
-    offline = Offline(config)
-    call = offline.call(mode, budget)
-    call.dry_run = True
-    call.collections = tuple(name.strip() for name in collection.split(",")) if collection else None
-    rewrite, _ = await offline.rewrite(call, dumps(body), CHAT if "messages" in body else RESPONSES)
+    has_database = "://" in config.settings.db or Path(config.settings.db).expanduser().exists()
+    async with open_database(config, create=False) if has_database else nullcontext() as database:
+        offline = Offline(config, database=database)
+        call = offline.call(mode, budget)
+        call.dry_run = True
+        call.collections = tuple(name.strip() for name in collection.split(",")) if collection else None
+        rewrite, _ = await offline.rewrite(call, dumps(body), CHAT if "messages" in body else RESPONSES)
     prompt = rewrite.prompt
     transcript = transcript_of(prompt, rewrite.decisions)
     if as_json:

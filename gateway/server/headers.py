@@ -11,7 +11,7 @@ from gateway.exchange import Exchange
 from gateway.server.identity import credential_of, is_admin_token, tenant_of
 from gateway.services import Services
 from gateway.upstream.transport import Headers
-from middleware.codec import printable
+from middleware.codec import Json, printable
 from middleware.errors import BadRequest
 
 _HOP_BY_HOP = {
@@ -82,6 +82,8 @@ def report(exchange: Exchange) -> Headers:
             ("X-Context-Tokens-Before", str(before)),
             ("X-Context-Tokens-After", str(before if shadow else rewrite.prompt.tokens)),
         ]
+        if not shadow and (sources := rewrite.decisions.get("passages", {}).get("sources")):
+            headers.append(("X-Context-Sources", _sources(sources)))
     if call.warnings:
         headers.append(("X-Context-Warning", header_text(call.redact("; ".join(call.warnings)))[:_MAX_HEADER]))
     return headers
@@ -90,6 +92,18 @@ def report(exchange: Exchange) -> Headers:
 def header_text(text: str) -> str:
     """Anything but printable ASCII is percent-encoded."""
     return text if text.isascii() and text.isprintable() else quote(text, _HEADER_SAFE, errors="replace")
+
+
+def _sources(sources: list[Json]) -> str:
+    """Percent-encoded, in the order of their numbers in the prompt. A hidden source goes by its id."""
+    room = _MAX_HEADER // len(sources) - 2
+    names = [source.get("source") or source["id"] for source in sources]
+    encoded = [quote(name, "/#:", errors="replace") for name in names]
+    for index, name in enumerate(names):
+        while len(encoded[index]) > room:  # a path's end says the most
+            name = name[max(len(name) // 10, 1) :]
+            encoded[index] = quote(f"…{name}", "/#:", errors="replace")
+    return ", ".join(encoded)
 
 
 def _read_session(call: Call, own: dict[str, str]) -> None:

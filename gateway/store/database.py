@@ -17,6 +17,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from gateway.background import Tasks, describe
 from gateway.errors import UsageError
+from gateway.knowledge.schema import create_text_index
 from gateway.store import schema
 
 
@@ -187,6 +188,7 @@ def _migrate(connection: Connection) -> None:
         if inspect(connection).has_table("logs"):
             raise StoreUnavailable("it has a `logs` table that is not the gateway's")
         schema.metadata.create_all(connection)
+        create_text_index(connection)
         connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)")
         connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{schema.REVISION}')")
     elif current != schema.REVISION:
