@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gateway.amounts import number as number
 from gateway.explain import Fate, fates
 from gateway.store.transcripts import Transcript
 from middleware.codec import Json, printable
@@ -48,10 +49,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: s
     console().print(table)
 
 
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}"
-
-
 def print_modes(rows: list[Json]) -> None:
     def limits(layers: dict[str, int | None]) -> str:
         shown = {name: limit for name, limit in layers.items() if name not in ("notes", "topic")}
@@ -67,7 +64,7 @@ def print_fields(fields: dict[str, Any]) -> None:
     grid.add_column(overflow="fold")
     for name, value in fields.items():
         if value not in (None, ""):
-            grid.add_row(plain(name, "bold"), plain(value))
+            grid.add_row(plain(name, "bold"), value if isinstance(value, Text) else plain(value))
     console().print(grid)
 
 

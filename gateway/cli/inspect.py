@@ -36,10 +36,11 @@ def logs(
 @app.command()
 def stats(as_json: AsJson = False, db: Db = None, config: ConfigFile = None) -> None:
     """Totals by mode: tokens, cache hits and cost."""
-    from gateway.cli import log_views
+    from gateway.cli.stats_view import show_stats
     from gateway.config import load_config
+    from gateway.store.queries import LogFilter
 
-    asyncio.run(log_views.show_stats(load_config(config, db=db), as_json))
+    asyncio.run(show_stats(load_config(config, db=db), LogFilter(), as_json))
 
 
 @app.command()

@@ -83,15 +83,5 @@ async def show_request(config: Config, request_id: str, as_json: bool, whole: bo
     return display.console().print(display.plain(stored[1]), soft_wrap=True)
 
 
-async def show_stats(config: Config, as_json: bool) -> None:
-    async with open_database(config, create=False) as database:
-        rows = await queries.totals_by_mode(database, queries.LogFilter())
-        dropped = await queries.dropped_rows(database)
-    if as_json:
-        return display.print_json({"modes": rows, "dropped_log_rows": dropped})
-    cells = ((row["mode"], row["requests"], row["failed"], _change(row, "tokens")) for row in rows)
-    return display.print_table(("=Mode", ">Requests", ">Failed", ">Tokens"), cells)
-
-
 def _change(row: Json, name: str) -> str:
     return f"{number(row[f'{name}_before'])} → {number(row[f'{name}_after'])}"

@@ -8,7 +8,7 @@ from aiohttp import web
 from gateway.background import describe
 from gateway.dashboard.routes import routes as dashboard_routes
 from gateway.knowledge.routes import routes as knowledge_routes
-from gateway.server import session_api
+from gateway.server import feedback_api, session_api
 from gateway.server.admin_access import require_admin
 from gateway.server.api import SERVICES
 from gateway.server.chat import serve_chat
@@ -27,7 +27,7 @@ def make_app(services: Services) -> web.Application:
     app = web.Application()
     app[SERVICES] = services
     app.router.add_get("/healthz", _health)
-    for route in (*session_api.routes, *knowledge_routes, *dashboard_routes):
+    for route in (*session_api.routes, *feedback_api.routes, *knowledge_routes, *dashboard_routes):
         assert isinstance(route, web.RouteDef)
         app.router.add_route(route.method, route.path, _own_route(route.handler))
     app.router.add_route("*", "/{path:(?s:.*)}", _proxy)

@@ -2,14 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 
 from sqlalchemy import ColumnElement, Table, delete, exists, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.settings import LogSettings
 from gateway.store.database import Database, utc
-from gateway.store.schema import details, links, logs, memos, messages, model_calls, sessions
+from gateway.store.feedback import PENDING_SECONDS, RATES_REQUEST
+from gateway.store.schema import details, feedback, links, logs, memos, messages, model_calls, sessions
+from gateway.store.totals import CALLS, REQUESTS, Tally
 from gateway.store.writer import CONTENT_LOCK
 
 _BATCH = 200
@@ -22,7 +25,9 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
         oldest_kept = select(logs.c.created_at).order_by(logs.c.created_at.desc()).offset(settings.max_rows - 1)
         cutoff = max([cutoff, *(row[0] for row in await database.rows(oldest_kept.limit(1)))])
     removed = await _delete_requests(database, logs.c.created_at < cutoff, stopping)
-    await _delete_rows(database, model_calls, model_calls.c.created_at < cutoff)
+    await _delete_calls(database, model_calls.c.created_at < cutoff)
+    overdue = feedback.c.created_at < utc(time.time() - PENDING_SECONDS)
+    await _delete_rows(database, feedback, overdue & ~exists().where(RATES_REQUEST))
     if settings.retention_days:
         expired = utc(time.time() - settings.retention_days * 86400)
         await _delete_rows(database, memos, memos.c.created_at < expired)
@@ -34,44 +39,80 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
 async def delete_session(database: Database, tenant: str, session_id: str) -> int:
     """`session_id` may also be the id that the log gave to a conversation without one."""
     requests = (logs.c.tenant == tenant) & ((logs.c.conversation_id == session_id) | (logs.c.session_id == session_id))
-    for table in (memos, model_calls):
-        made_for = table.c.request_id.in_(select(logs.c.request_id).where(requests))
-        await _delete_rows(
-            database, table, (table.c.tenant == tenant) & (made_for | (table.c.session_id == session_id))
-        )
+    made_for = memos.c.request_id.in_(select(logs.c.request_id).where(requests))
+    await _delete_rows(database, memos, (memos.c.tenant == tenant) & (made_for | (memos.c.session_id == session_id)))
     await _delete_rows(database, sessions, (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id))
-    return await _delete_requests(database, requests)
+    removed = await _delete_requests(database, requests)
+    await _delete_calls(database, (model_calls.c.tenant == tenant) & (model_calls.c.session_id == session_id))
+    await _empty_journal(database)
+    return removed
 
 
 async def delete_tenant(database: Database, tenant: str) -> int:
-    for table in (memos, model_calls, sessions):
+    for table in (memos, sessions, feedback):
         await _delete_rows(database, table, table.c.tenant == tenant)
-    return await _delete_requests(database, logs.c.tenant == tenant)
+    removed = await _delete_requests(database, logs.c.tenant == tenant, indexed=False)
+    await _delete_calls(database, model_calls.c.tenant == tenant)
+    await _empty_journal(database)
+    return removed
+
+
+@asynccontextmanager
+async def _deleting(database: Database) -> AsyncIterator[AsyncConnection]:
+    async with database.write() as connection:
+        await database.lock(connection, CONTENT_LOCK)
+        if database.is_sqlite:
+            await connection.exec_driver_sql("PRAGMA secure_delete=ON")  # FAST leaves long texts in freed pages
+        yield connection
+    await asyncio.sleep(0.005)  # lets the log's writer have the lock
+
+
+async def _empty_journal(database: Database) -> None:
+    """SQLite's write-ahead log still holds the deleted text."""
+    if database.is_sqlite:
+        async with database.read() as connection:
+            await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 async def _delete_rows(database: Database, table: Table, which: ColumnElement[bool]) -> None:
     key = list(table.primary_key.columns)
-    while await database.rows(select(*key).where(which).limit(1)):
-        async with database.write() as connection:
-            await connection.execute(delete(table).where(tuple_(*key).in_(select(*key).where(which).limit(_BATCH))))
+    while found := await database.rows(select(*key).where(which).limit(_BATCH)):
+        async with _deleting(database) as connection:
+            # The first column alone is there for SQLite, which uses no index for a list of pairs.
+            among = key[0].in_([row[0] for row in found]) & tuple_(*key).in_([tuple(row) for row in found])
+            await connection.execute(delete(table).where(among, which))
+
+
+async def _delete_calls(database: Database, which: ColumnElement[bool]) -> None:
+    while ids := [row[0] for row in await database.rows(select(model_calls.c.id).where(which).limit(_BATCH))]:
+        async with _deleting(database) as connection:
+            await _remove(database, connection, CALLS, model_calls.c.id.in_(ids))
 
 
 async def _delete_requests(
-    database: Database, which: ColumnElement[bool], stopping: asyncio.Event | None = None
+    database: Database, which: ColumnElement[bool], stopping: asyncio.Event | None = None, indexed: bool = True
 ) -> int:
-    removed = 0
+    """Where no index serves `which`, each batch goes on from the last, so that the log is read once."""
+    removed, last = 0, ""
     while not (stopping and stopping.is_set()):
-        ids = [row[0] for row in await database.rows(select(logs.c.request_id).where(which).limit(_BATCH))]
-        if not ids:
+        query = select(logs.c.request_id).where(which).limit(_BATCH)
+        if not indexed:
+            query = query.where(logs.c.request_id > last).order_by(logs.c.request_id)
+        if not (ids := [row[0] for row in await database.rows(query)]):
             break
-        async with database.write() as connection:
-            await database.lock(connection, CONTENT_LOCK)
-            await connection.execute(delete(logs).where(logs.c.request_id.in_(ids)))
+        async with _deleting(database) as connection:
+            await _remove(database, connection, CALLS, model_calls.c.request_id.in_(ids))
+            await _remove(database, connection, REQUESTS, logs.c.request_id.in_(ids))
+            await connection.execute(delete(feedback).where(feedback.c.request_id.in_(ids)))
             gone = delete(details).where(details.c.request_id.in_(ids)).returning(details.c.history, details.c.frame)
             await _release(connection, [head for row in await connection.execute(gone) for head in row])
-        removed += len(ids)
-        await asyncio.sleep(0.005)  # lets the log's writer have the lock
+        removed, last = removed + len(ids), ids[-1]
     return removed
+
+
+async def _remove(database: Database, connection: AsyncConnection, tally: Tally, which: ColumnElement[bool]) -> None:
+    await connection.execute(tally.change(database, which, sign=-1, lifetime=False))
+    await connection.execute(delete(tally.rows).where(which))
 
 
 async def _release(connection: AsyncConnection, heads: Iterable[bytes | None]) -> None:

@@ -1,18 +1,33 @@
 """Reading the log."""
 
-from dataclasses import dataclass
-from datetime import datetime
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, LargeBinary, Select, case, func, select
+from sqlalchemy import ColumnElement, FromClause, LargeBinary, Select, exists, or_, select
 
-from gateway.store.database import Database
-from gateway.store.schema import logs, meta, model_calls
+from gateway.store.database import Database, utc
+from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
+from gateway.store.schema import feedback, logs, meta, model_calls
 from gateway.store.writer import DROPPED
-from middleware.codec import Json
+from middleware.codec import Json, printable
+from middleware.errors import BadRequest
 
 _INTERNAL = ("shape", "stable_tokens")
-PUBLIC_COLUMNS = [c for c in logs.columns if not isinstance(c.type, LargeBinary) and c.name not in _INTERNAL]
+PUBLIC_COLUMNS = [
+    *(c for c in logs.columns if not isinstance(c.type, LargeBinary) and c.name not in _INTERNAL),
+    feedback.c.rating,
+    feedback.c.comment,
+]
+RATED_LOGS = logs.outerjoin(feedback, RATES_REQUEST)
+_STATUS_CLASSES = {"ok": (0, 399), "error": (400, 999), "2xx": (200, 299), "4xx": (400, 499), "5xx": (500, 599)}
+_RATINGS = {"good": (GOOD,), "bad": (BAD,), "any": (GOOD, BAD)}
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_MAX_FILTER = 500
+_PAGE = 500
 
 
 @dataclass(frozen=True)
@@ -21,28 +36,92 @@ class LogFilter:
     tenant: str | None = None
     model: str | None = None
     mode: str | None = None
-    status: int | None = None
+    #: A code, or one of `_STATUS_CLASSES`.
+    status: int | str | None = None
     since: datetime | None = None
+    until: datetime | None = None
+    feedback: str | None = None
+    #: Text in the question, the error or the session's id.
+    search: str | None = None
 
-    def conditions(self) -> list[ColumnElement[bool]]:
-        equal = {
-            "conversation_id": self.session,
-            "tenant": self.tenant,
-            "model": self.model,
-            "mode": self.mode,
-        }
-        found = [logs.c[name] == value for name, value in {**equal, "status": self.status}.items() if value is not None]
-        return found + ([logs.c.created_at >= self.since] if self.since else [])
+    @classmethod
+    def parse(cls, given: Mapping[str, str | None]) -> "LogFilter":
+        """From flags or a query string. Empty values and other names are ignored."""
+        values: dict[str, Any] = {}
+        for name in (field.name for field in fields(cls)):
+            if text := printable(given.get(name) or "").strip():
+                if len(text) > _MAX_FILTER:
+                    raise _bad_filter(name, f"at most {_MAX_FILTER} characters long", text)
+                values[name] = _read_filter(name, text)
+        return cls(**values)
+
+    def conditions(self, table: FromClause = logs) -> list[ColumnElement[bool]]:
+        row = table.c
+        equal = {"conversation_id": self.session, "tenant": self.tenant, "model": self.model, "mode": self.mode}
+        found = [row[name] == value for name, value in equal.items() if value is not None]
+        if isinstance(self.status, str):
+            found.append(row.status.between(*_STATUS_CLASSES[self.status]))
+        elif self.status is not None:
+            found.append(row.status == self.status)
+        if self.since:
+            found.append(row.created_at >= self.since)
+        if self.until:
+            found.append(row.created_at < self.until)
+        if self.feedback:
+            rated = feedback.alias()
+            wanted = rated.c.rating.in_(_RATINGS[self.feedback])
+            found.append(row.request_id.in_(select(rated.c.request_id).where(wanted)))
+            found.append(exists().where(wanted, rated.c.request_id == row.request_id, rated.c.tenant == row.tenant))
+        if self.search:
+            texts = (row.question, row.error, row.session_id)
+            found.append(or_(*(column.icontains(self.search, autoescape=True) for column in texts)))
+        return found
 
 
-async def list_requests(database: Database, which: LogFilter, limit: int) -> list[Json]:
-    """Newest first."""
-    query = select(*PUBLIC_COLUMNS).where(*which.conditions()).order_by(logs.c.request_id.desc()).limit(limit)
-    return await as_dicts(database, query)
+def _read_filter(name: str, text: str) -> Any:
+    word = text.lower()
+    if name == "status":
+        if not (word in _STATUS_CLASSES or re.fullmatch("[1-5][0-9][0-9]", word)):
+            raise _bad_filter(name, f"a code such as 429, or one of {', '.join(_STATUS_CLASSES)}", text)
+        return word if word in _STATUS_CLASSES else int(word)
+    if name == "feedback" and word not in _RATINGS:
+        raise _bad_filter(name, f"one of {', '.join(_RATINGS)}", text)
+    if name in ("since", "until"):
+        if ago := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", word):
+            return utc(max(time.time() - float(ago[1]) * _UNIT_SECONDS[ago[2]], 0))
+        try:
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        except (ValueError, OverflowError):
+            raise _bad_filter(name, "an age such as 30m, 24h or 7d, or a time such as 2026-01-31T09:00", text) from None
+    return word if name in ("mode", "feedback") else text
+
+
+def _bad_filter(name: str, expected: str, text: str) -> BadRequest:
+    return BadRequest(f"`{name}` must be {expected}, not {text[:40]!r}.", "invalid_filter", param=name)
+
+
+async def list_requests(database: Database, which: LogFilter, limit: int, before: str | None = None) -> list[Json]:
+    """Newest first, from just below the request id `before`."""
+    query = select(*PUBLIC_COLUMNS).select_from(RATED_LOGS).where(*which.conditions())
+    if before:
+        query = query.where(logs.c.request_id < before)
+    return await as_dicts(database, query.order_by(logs.c.request_id.desc()).limit(limit))
+
+
+async def pages_of_requests(database: Database, which: LogFilter, limit: int | None) -> AsyncIterator[list[Json]]:
+    """Newest first, holding neither all the rows nor a transaction."""
+    before, left = None, limit
+    while left != 0 and (rows := await list_requests(database, which, min(left or _PAGE, _PAGE), before)):
+        yield rows
+        if len(rows) < _PAGE:
+            return
+        before, left = rows[-1]["request_id"], left and left - len(rows)
 
 
 async def find_request(database: Database, request_id: str) -> Json | None:
-    rows = await as_dicts(database, select(*PUBLIC_COLUMNS).where(logs.c.request_id == request_id))
+    query = select(*PUBLIC_COLUMNS).select_from(RATED_LOGS).where(logs.c.request_id == printable(request_id))
+    rows = await as_dicts(database, query)
     return rows[0] if rows else None
 
 
@@ -50,15 +129,12 @@ async def calls_of(database: Database, request_id: str) -> list[Json]:
     return await as_dicts(database, select(model_calls).where(model_calls.c.request_id == request_id).order_by("id"))
 
 
-async def totals_by_mode(database: Database, which: LogFilter) -> list[Json]:
-    sums = ("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens", "cost", "baseline_cost")
-    query = select(
-        logs.c.mode,
-        func.count().label("requests"),
-        func.sum(case((logs.c.status >= 400, 1), else_=0)).label("failed"),
-        *(func.coalesce(func.sum(logs.c[name]), 0).label(name) for name in sums),
+async def badly_rated(database: Database, limit: int | None) -> list[Json]:
+    """`request_id`, `rating` and `comment` of the requests with bad feedback, newest first."""
+    query = select(feedback.c.request_id, feedback.c.rating, feedback.c.comment).join(logs, RATES_REQUEST)
+    return await as_dicts(
+        database, query.where(feedback.c.rating == BAD).order_by(feedback.c.request_id.desc()).limit(limit)
     )
-    return await as_dicts(database, query.where(*which.conditions()).group_by(logs.c.mode).order_by(logs.c.mode))
 
 
 async def dropped_rows(database: Database) -> int:

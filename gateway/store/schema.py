@@ -1,6 +1,7 @@
 """The tables. A change here needs an Alembic revision in migrations/versions, and a new `REVISION`."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     DateTime,
@@ -146,6 +147,45 @@ sessions = Table(
     Column("updated_at", DateTime, nullable=False, index=True),
     Column("state", Text, nullable=False),
 )
+
+#: An app's verdict on an answer: 1 or -1. It counts only where the request's row has the same tenant.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    Column("tenant", Text, primary_key=True),
+    Column("created_at", DateTime, nullable=False, index=True),
+    Column("rating", Integer, nullable=False),
+    Column("comment", Text),
+)
+
+#: Upper bounds, in milliseconds, of the histograms that `request_totals` keeps.
+HISTOGRAMS = {"ttft": (250, 500, 1000, 2500, 5000, 15000), "overhead": (2, 10, 50, 500)}
+
+
+def _totals(name: str, label: str, *sums: str) -> Table:
+    """Sums by the hour that starts at `period`, in Unix seconds. See store/totals.py."""
+    return Table(
+        name,
+        metadata,
+        Column("period", BigInteger, primary_key=True, autoincrement=False),
+        Column("mode", Text, primary_key=True),
+        Column("shadow", Boolean, primary_key=True),
+        Column("priced", Boolean, primary_key=True),
+        Column(label, Text, primary_key=True),
+        *(Column(name, Double, nullable=False) for name in ("number", "failed", "estimated", "cost", "dollars", *sums)),
+        sqlite_with_rowid=False,
+    )
+
+
+request_totals = _totals(
+    "request_totals",
+    "miss_cause",
+    *("baseline_cost", "baseline_dollars", "tokens_before", "tokens_after"),
+    *("prompt_tokens", "cached_tokens", "completion_tokens"),
+    *(f"{name}_{part}" for name, bounds in HISTOGRAMS.items() for part in ("count", "ms", *bounds)),
+)
+call_totals = _totals("call_totals", "purpose")
 
 #: The secret behind tenant hashes, the generated admin token, and counters.
 meta = Table("meta", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))

@@ -18,6 +18,7 @@ from gateway.store import schema
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.ledger import Ledger, Unsettled
 from gateway.store.rows import log_row, model_call_row
+from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
 from middleware.cache import MIB
 from middleware.codec import printable
@@ -47,6 +48,7 @@ class LogWriter:
         self._queue_bytes = queue_bytes
         self._transcripts = Transcripts(database)
         self._ledger = Ledger()
+        self._totals = Totals(database)
         self._queue: deque[_Entry] = deque()
         self._bytes = 0
         self._flushing = asyncio.Lock()
@@ -132,9 +134,11 @@ class LogWriter:
             await database.lock(connection, CONTENT_LOCK, shared=True)
             await self._ledger.settle(connection, [(e.row, e.unsettled) for e in batch if e.row and e.unsettled])
             await self._transcripts.write(connection, [chain for entry in batch for chain in entry.chains])
-            await database.insert_new(connection, schema.logs, [tuple(e.row.values()) for e in batch if e.row])
             await database.insert_new(connection, schema.details, [e.detail for e in batch if e.detail])
-            await database.insert_new(connection, schema.model_calls, [e.model_call for e in batch if e.model_call])
+            rows, calls = [e.row for e in batch if e.row], [e.model_call for e in batch if e.model_call]
+            async with self._totals.adding(connection, rows, calls):
+                await database.insert_new(connection, schema.logs, [tuple(row.values()) for row in rows])
+                await database.insert_new(connection, schema.model_calls, calls)
             if drops:
                 await self._count_drops(connection, drops)
         self._unsaved_drops -= drops

@@ -1,0 +1,43 @@
+"""Figures in words, the same in the terminal and on the dashboard."""
+
+from gateway.store.report import Bill, Unit
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def compact(value: float | None) -> str:
+    if value is None:
+        return "-"
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}" if abs(value) < 999 * 1e9 else f"{value / size:,.0f}{suffix}"
+    return f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}" if 0 < abs(share) < 0.1 else f"{share:,.0%}"
+
+
+def money(value: float | None, unit: Unit = "dollars") -> str:
+    if value is None:
+        return "-"
+    if unit == "tokens":
+        return f"{compact(value)} tok"
+    size = abs(value)
+    digits = 2 if size >= 0.1 or size == 0 else 4 if size >= 0.001 else 6
+    return f"{'-' * (value < 0)}${size:,.{digits}f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "-"
+    return f"{milliseconds / 1000:,.1f} s" if milliseconds >= 999.5 else f"{milliseconds:.3g} ms"
+
+
+def outcome(bill: Bill) -> str:
+    if not bill.saved:
+        return "no change"
+    share = f" ({percent(abs(bill.saved_share))})" if bill.saved_share else ""
+    return f"{'saved' if bill.saved > 0 else 'lost'} {money(abs(bill.saved), bill.unit)}{share}"
