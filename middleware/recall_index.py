@@ -20,7 +20,9 @@ Scores = NDArray[np.float64]
 DOCUMENT_TOKENS = 400
 _PASSAGE_TOKENS = 200
 _MAX_INDEXED_CHARACTERS = 2_000_000
-_K1, _B = 1.2, 0.6
+_K1, _B = 1.2, 0.75
+# Rare words say more about which turn is meant than plain BM25 credits them with.
+_RARITY_POWER = 1.3
 # A posting packs an entry's number with the term's count in it.
 _COUNT_BITS = 4
 _MAX_COUNT = (1 << _COUNT_BITS) - 1
@@ -75,7 +77,7 @@ class RecallIndex:
 
     def rarity(self, term: str) -> float:
         holders = len(self.postings.get(term, b"")) // 4
-        return math.log(1 + (len(self.entries) - holders + 0.5) / (holders + 0.5))
+        return float(math.log(1 + (len(self.entries) - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER)
 
     def scores(self, query: dict[str, float]) -> Scores:
         known = [term for term in query if term in self.postings]

@@ -1,26 +1,39 @@
 """How much recall a turn deserves. Recalled tokens are never cached, so each one costs full price."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from middleware.conversation import Conversation
 from middleware.message import Message
 from middleware.prices import Prices
-from middleware.text.intent import asking_part, edges, is_small_talk, refers_back
+from middleware.text.intent import asking_sentences, edges, is_small_talk, points_at_the_known, refers_back
 from middleware.text.terms import terms
 
 # A message that is this much question is a request for information, not chat that ends in a question.
 _MOSTLY = 0.6
 _KEYWORD_QUERY_TOKENS = 14
 _TURNS_CONSIDERED = 30
-_LEAST_USEFUL = 600
-# The share of what dropping history saves that recall may spend, for clear and for passing questions.
-_SPEND_ON_QUESTIONS = 0.75
-_SPEND_IN_PASSING = 0.3
+_LEAST_USEFUL = 500
+# What cuts and summaries cost per turn, in uncached tokens, as measured on long chats.
+_UPKEEP = 350
+
+
+class Reason(StrEnum):
+    REFERS_BACK = "refers back"
+    POINTS = "asks about something known"
+    QUESTION = "asks a question"
+    IN_PASSING = "asks or mentions in passing"
+    #: The two below come from the mode and the window, not from the message.
+    ALWAYS = "the mode always recalls"
+    NO_CONTEXT = "the previous turn was dropped"
+
+
+# The share of what dropping history saves that each kind of turn may spend.
+_SPEND = {Reason.POINTS: 0.5, Reason.QUESTION: 0.6, Reason.IN_PASSING: 0.3, Reason.NO_CONTEXT: 1.0}
 
 
 class Need(NamedTuple):
-    reason: str
-    clear: bool
+    reason: Reason
     #: The words that ask.
     focus: str
 
@@ -36,26 +49,32 @@ def _need(message: Message) -> Need | None:
     text = edges(message.text).strip()
     if is_small_talk(text):
         return None
-    if asking := asking_part(text):
-        if refers_back(text):
-            return Need("refers back", True, asking)
+    if sentences := asking_sentences(text):
+        # After some rambling, the last question is the one that is meant.
+        last, asking = sentences[-1], " ".join(sentences)
+        focus = last if len(terms(last)) > 1 else asking
+        if refers_back(asking) or (len(sentences) == 1 and len(asking) * 3 > len(text) and refers_back(text)):
+            return Need(Reason.REFERS_BACK, focus)
+        if points_at_the_known(last):
+            return Need(Reason.POINTS, focus)
         mostly = len(asking) >= _MOSTLY * len(text) or len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0
-        return Need("asks a question" if mostly else "asks in passing", mostly, asking)
-    if refers_back(text):
-        return Need("mentions something earlier", False, text)
-    if message.tokens <= _KEYWORD_QUERY_TOKENS and text[-1].isalnum():
-        return Need("reads like a search", False, text)
-    return None
+        return Need(Reason.QUESTION, asking) if mostly else Need(Reason.IN_PASSING, focus)
+    reads_like_a_search = message.tokens <= _KEYWORD_QUERY_TOKENS and text[-1].isalnum()
+    return Need(Reason.IN_PASSING, text) if reads_like_a_search or refers_back(text) else None
 
 
-def allowance(conversation: Conversation, need: Need, dropped_tokens: int, prices: Prices) -> int:
-    """Tokens that this turn may recall while the conversation still costs less than it would untouched."""
-    saved = dropped_tokens * prices.read
-    if not need.clear:
-        return int(saved * _SPEND_IN_PASSING)
-    if need.reason == "refers back":
-        return dropped_tokens * 2
-    earlier = (need_of(conversation.messages[turn]) for turn in conversation.turns[-_TURNS_CONSIDERED - 1 : -1])
-    asked = sum(other is not None and other.clear for other in earlier)
-    how_often = (asked + 1) / (min(len(conversation.turns) - 1, _TURNS_CONSIDERED) + 1)
-    return max(int(saved * _SPEND_ON_QUESTIONS / how_often), _LEAST_USEFUL)
+def allowance(conversation: Conversation, need: Need, dropped_tokens: int, prices: Prices) -> int | None:
+    """Tokens that this turn may recall while the conversation still costs less than it would untouched.
+
+    The more often a conversation has turns of this kind, the less each gets. None means no cap.
+    """
+    if need.reason not in _SPEND:
+        return None
+    spare = (dropped_tokens * prices.read - _UPKEEP) * _SPEND[need.reason]
+    if need.reason is Reason.IN_PASSING:
+        return int(spare)
+    earlier = [need_of(conversation.messages[turn]) for turn in conversation.turns[-_TURNS_CONSIDERED - 1 : -1]]
+    alike = sum(other is not None and other.reason is need.reason for other in earlier)
+    return max(
+        int(spare * (len(earlier) + 1) / (alike + 1)), _LEAST_USEFUL * (1 + (need.reason is not Reason.QUESTION))
+    )

@@ -5,23 +5,22 @@ import numpy as np
 
 from middleware.layers.base import SPEAKERS, Block, Layer, line
 from middleware.recall_index import RecallIndex, Scores
-from middleware.recall_need import Need, allowance, need_of
+from middleware.recall_need import Need, Reason, allowance, need_of
 from middleware.scene import Scene
 from middleware.text.intent import edges
 from middleware.text.language import Language
 from middleware.text.terms import terms
 
 # An answer often sits beside the message that matches, and a subject runs on for some turns.
-_NEIGHBOURS = np.array([0.0, 0.15, 0.3, 1.0, 0.4, 0.2, 0.0])
+_NEIGHBOURS = np.array([0.08, 0.15, 1.0, 0.4, 0.2])
 _STRETCH = np.hanning(25) / np.hanning(25).sum()
-STRETCH_WEIGHT = 1.0
-FEEDBACK_ENTRIES, FEEDBACK_TERMS, FEEDBACK_WEIGHT = 4, 12, 0.25
-COST_POWER = 0.2
-_CONTEXT_WEIGHT = 0.4
+_FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.45
+_COST_POWER = 0.2
+_CONTEXT_WEIGHT = 0.15
 _DENSE_WEIGHT = 0.8
 # A passing question earns recall only if one entry holds this much of it.
 _PASSING_MATCH = 0.6
-FLOOR = 0.03
+_FLOOR = 0.03
 _MISSES_BEFORE_FULL = 6
 
 
@@ -50,8 +49,12 @@ class Recall(Layer, frozen=True):
         conversation = scene.conversation
         need = need_of(conversation.messages[conversation.current_turn])
         if self.always or (scene.window.start >= conversation.current_turn and not scene.gathered.new_topic):
-            reason = "the mode always recalls" if self.always else "the previous turn was dropped"
-            return Need(reason, True, need.focus if need else edges(conversation.question))
+            if need and need.reason is Reason.REFERS_BACK:
+                return need
+            return Need(
+                Reason.ALWAYS if self.always else Reason.NO_CONTEXT,
+                need.focus if need else edges(conversation.question),
+            )
         return need
 
     def render(self, scene: Scene, limit: int) -> Block | None:
@@ -59,10 +62,10 @@ class Recall(Layer, frozen=True):
         if need is None:
             scene.decisions[self.name] = {"skipped": "the turn asks for nothing"}
             return None
-        decision = scene.decisions[self.name] = {"reason": need.reason}
-        if not self.always:
-            dropped = conversation.tokens(conversation.lead, scene.window.start)
-            limit = min(limit, allowance(conversation, need, dropped, scene.prices))
+        decision = scene.decisions[self.name] = {"reason": need.reason.value}
+        dropped = conversation.tokens(conversation.lead, scene.window.start)
+        if (affordable := allowance(conversation, need, dropped, scene.prices)) is not None:
+            limit = min(limit, affordable)
         language = conversation.language(conversation.current_turn + 1)
         frame = self.frame(scene, language)
         if limit < frame.tokens + 20:
@@ -71,7 +74,7 @@ class Recall(Layer, frozen=True):
         index, query = self.index(scene), _query(scene, need)
         scores = index.scores(query)
         match = float(scores.max(initial=0)) / max(sum(w * index.rarity(t) for t, w in query.items()), 1e-9)
-        if not index.entries or (not need.clear and match < _PASSING_MATCH):
+        if not index.entries or (need.reason is Reason.IN_PASSING and match < _PASSING_MATCH):
             decision["skipped"] = "no strong match"
             return None
         ranking = _rank(scene, index, scores, query, need)
@@ -80,7 +83,7 @@ class Recall(Layer, frozen=True):
             decision["skipped"] = "no match"
             return None
         lines, tokens = zip(*(quotes[number] for number in sorted(quotes)), strict=True)
-        scene.decisions[self.name] = {"reason": need.reason, "match": round(match, 2), "allowed": limit}
+        scene.decisions[self.name] = {"reason": need.reason.value, "match": round(match, 2), "allowed": limit}
         sources = tuple(sorted({index.entries[number].message for number in quotes}))
         return Block(self.name, frame.opening + "".join(lines) + frame.closing, frame.tokens + sum(tokens), sources)
 
@@ -96,27 +99,27 @@ def _query(scene: Scene, need: Need) -> dict[str, float]:
 def _rank(scene: Scene, index: RecallIndex, scores: Scores, query: dict[str, float], need: Need) -> Scores:
     if scores.any():
         scores = scores / scores.max()
-        if need.clear and (related := index.scores(_feedback(index, scores, query))).any():
-            scores = scores + FEEDBACK_WEIGHT * related / related.max()
+        if need.reason is not Reason.IN_PASSING and (related := index.scores(_feedback(index, scores, query))).any():
+            scores = scores + _FEEDBACK_WEIGHT * related / related.max()
     if scene.gathered.similarities is not None:
         scores = scores + _DENSE_WEIGHT * _standing_out(scene.gathered.similarities)
-    if need.reason in ("refers back", "the previous turn was dropped") or (need.clear and not query):
+    if need.reason in (Reason.REFERS_BACK, Reason.NO_CONTEXT):
         # "What did you just say?" shares no word with its answer.
         recency = np.exp(-np.arange(len(scores))[::-1] / 3)
-        scores = scores + (0.3 if scores.any() else 1.0) * recency * (need.reason != "asks a question")
-    spread = _smoothed(scores, _NEIGHBOURS) + STRETCH_WEIGHT * _smoothed(scores, _STRETCH)
-    ranking: Scores = spread / (index.costs + 8) ** COST_POWER
+        scores = scores + (0.3 if scores.any() else 1.0) * recency
+    spread = _smoothed(scores, _NEIGHBOURS) + _smoothed(scores, _STRETCH)
+    ranking: Scores = spread / (index.costs + 8) ** _COST_POWER
     return ranking
 
 
 def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:
     """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
     weights: Counter[str] = Counter()
-    for number in np.argsort(-scores, kind="stable")[:FEEDBACK_ENTRIES].tolist():
+    for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
         for term in dict.fromkeys(terms(index.entries[number].text)):
             if term not in query and len(index.postings[term]) > 4:
                 weights[term] += scores[number] * index.rarity(term)
-    return dict(weights.most_common(FEEDBACK_TERMS))
+    return dict(weights.most_common(_FEEDBACK_TERMS))
 
 
 def _standing_out(similarities: Sequence[float]) -> Scores:
@@ -139,7 +142,7 @@ def _choose(
     chosen: dict[int, tuple[str, int]] = {}
     seen: set[str] = set()
     misses = 0
-    for number in order[: np.count_nonzero(ranking > FLOOR * ranking.max())].tolist():
+    for number in order[: np.count_nonzero(ranking > _FLOOR * ranking.max())].tolist():
         entry = index.entries[number]
         if entry.message in scene.carried or entry.text in seen or entry.message < scene.gathered.cleared:
             continue

@@ -8,7 +8,7 @@ _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
 _OPENER = r"^(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
 _ASKS = re.compile(
-    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:(?:in|on|at|for|to|from|with|by|of|around|since|about) )?"
+    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under) )?"
     rf"(?:(?!what an? |how (?:cool|nice|\w+ful|\w+ing)\b){_WH}\b(?! (?:i|we|you|it|they|he|she)\b)"
     rf"|(?!have (?:a|an|fun)\b|can['’]?t wait|don['’]?t (?!you)|had an? |will do|(?:was|am) \w+ing){_AUXILIARY} \w+ \w"
     r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"
@@ -24,6 +24,11 @@ _BACK_REFERENCE = re.compile(
     rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w+ )?(?:was|were) (?:that|those|my|our)"
     r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning))\b"
     r"|(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到",
+    re.IGNORECASE,
+)
+_POINTS = re.compile(
+    r"\b(?:my|our|(?:did|have|had|was|were|am) (?:i|we)|the (?:\w+ ){1,2}(?:i|we) \w+)\b"
+    r"|(?:那[个家位款部次场本]|我们?(?![们想要该应能可会觉是在]|不)[^，。？,?]{0,8}的).*(?:什么|啥|哪|谁|几|多[少大久]|怎么样)",
     re.IGNORECASE,
 )
 _COMPARISON = re.compile(
@@ -45,9 +50,18 @@ def edges(text: str) -> str:
     return text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"
 
 
-def asking_part(text: str) -> str:
+def asking_sentences(text: str) -> list[str]:
     """The sentences that ask for something, with or without a question mark."""
-    return " ".join(piece.strip() for piece in sentences(edges(text)) if _ASKS.search(piece.strip()))
+    return list(filter(_ASKS.search, map(str.strip, sentences(edges(text)))))
+
+
+def asking_part(text: str) -> str:
+    return " ".join(asking_sentences(text))
+
+
+def points_at_the_known(question: str) -> bool:
+    """Whether it asks about the user's own affairs, or "that" thing, which only the history can tell."""
+    return _POINTS.search(question) is not None
 
 
 def refers_back(text: str) -> bool:

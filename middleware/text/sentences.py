@@ -10,7 +10,8 @@ def sentences(text: str) -> list[str]:
     for end in _END.finditer(text):
         at = end.start()
         in_url = text[at] == "?" and end.end() == at + 1 and "://" in text[max(start, at - 200) : at]
-        if in_url or (text[at] == "." and _ABBREVIATION.search(text, max(at - 4, 0), at)):
+        in_quotation = end.group()[-1] in '”’」』）)"' and text[end.end() : end.end() + 1] in ("的", "，", "、", ",")
+        if in_url or in_quotation or (text[at] == "." and _ABBREVIATION.search(text, max(at - 4, 0), at)):
             continue
         pieces.append(text[start : end.end()])
         start = end.end()
