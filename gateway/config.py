@@ -20,6 +20,8 @@ from middleware.routing.router import Router
 from middleware.schema import Invalid, convert
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+# litellm calls these providers with the cloud identity of the machine, whatever key a client shows.
+_SIGN_AS_THE_HOST = ("bedrock", "sagemaker", "vertex_ai")
 _NO_MODEL_SETTINGS = ModelSettings()
 
 
@@ -85,8 +87,9 @@ def build_config(values: dict[str, Any], path: Path | None = None, overrides: di
             if modes[name].name == AUTO or modes[name].definition.untouched:
                 raise Invalid(where, f"auto cannot pick {name!r}")
     target = "url" if "://" in settings.upstream or not _names_provider(settings.upstream) else "litellm"
+    forward_key = target == "url" or not settings.upstream.startswith(_SIGN_AS_THE_HOST)
     try:
-        fallback = convert({"name": "default", target: settings.upstream, "forward_key": True}, UpstreamSettings)
+        fallback = convert({"name": "default", target: settings.upstream, "forward_key": forward_key}, UpstreamSettings)
     except Invalid as error:
         raise Invalid(("upstream",), error.problem) from None
     public = {name: value for name, value in values.items() if name not in ("admin_token", "port", "workers")}
@@ -94,6 +97,7 @@ def build_config(values: dict[str, Any], path: Path | None = None, overrides: di
     upstreams = (*settings.upstreams, fallback)
     config = Config(settings, modes, Router(modes, settings.routing), upstreams, version, path, overrides or {})
     _check_keys(config)
+    _check_litellm(settings)
     _check_files_and_schemas(config)
     return config
 
@@ -116,7 +120,7 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def _names_provider(upstream: str) -> bool:
-    return re.match(r"(?!localhost)[a-z_]+/.", upstream) is not None
+    return re.match(r"(?!localhost)[a-z][a-z0-9_-]*/.", upstream) is not None
 
 
 def _expand(value: Any, path: schema.Path) -> Any:
@@ -152,12 +156,33 @@ def _check_keys(config: Config) -> None:
             if owners.setdefault(key, name) != name:
                 raise Invalid(("tenants", name), f"shares a key with the tenant {owners[key]!r}")
     has_gateway_keys = any(tenant.keys for tenant in settings.tenants.values())
-    for index, upstream in enumerate(settings.upstreams):
+    for index, upstream in enumerate(config.upstreams):
+        where: schema.Path = ("upstreams", index) if index < len(settings.upstreams) else ("upstream",)
         if upstream.name in (other.name for other in config.upstreams[index + 1 :]):
-            raise Invalid(("upstreams", index, "name"), f"the name {upstream.name!r} is taken")
+            raise Invalid((*where, "name"), f"the name {upstream.name!r} is taken")
         if upstream.holds_key and not has_gateway_keys and not is_loopback(settings.host):
             problem = f"the gateway holds this upstream's key, so anyone who reaches {settings.host} could spend it"
-            raise Invalid(("upstreams", index), f"{problem}; give clients keys under `tenants`, or listen on loopback")
+            raise Invalid(where, f"{problem}; give clients keys under `tenants`, or listen on loopback")
+
+
+def _check_litellm(settings: Settings) -> None:
+    wrong: dict[str, object]
+    for index, upstream in enumerate(settings.upstreams):
+        if upstream.litellm is None:
+            wrong = {"litellm_options": upstream.litellm_options and "these apply only with `litellm`"}
+        else:
+            # A bare `*` would let a client choose the provider that gets this upstream's key.
+            unnamed = not _names_provider(upstream.litellm)
+            as_host = upstream.forward_key and upstream.litellm.startswith(_SIGN_AS_THE_HOST)
+            wrong = {
+                "litellm": unnamed and "write PROVIDER/MODEL or PROVIDER/*, such as anthropic/*",
+                "forward_key": as_host and "this provider is called with the gateway's own cloud credentials",
+                "api": upstream.api == "responses" and "litellm is called through Chat Completions",
+                "litellm_options": "api_key" in upstream.litellm_options and "give the api_key as `key`",
+            }
+        for name, problem in wrong.items():
+            if problem:
+                raise Invalid(("upstreams", index, name), str(problem))
 
 
 def _check_files_and_schemas(config: Config) -> None:

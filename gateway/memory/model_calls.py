@@ -6,15 +6,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
+from urllib.parse import quote
 
 from gateway.background import describe
 from gateway.call import Call
+from gateway.intake import resolve_alias
+from gateway.settings import UpstreamSettings
 from gateway.upstream.answer import Answer, read_answer
 from gateway.upstream.catalog import Catalog, Profile, upstream_model
-from gateway.upstream.providers import refuses_sampling, reply_cap_field
-from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, read_up_to
+from gateway.upstream.providers import may_reason, reply_cap_field
+from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB
 from middleware.codec import Json, dumps, printable
+from middleware.errors import BadRequest
 from middleware.wire import CHAT, RESPONSES, WIRES, Wire
 
 T = TypeVar("T")
@@ -22,6 +26,7 @@ T = TypeVar("T")
 _TEMPERATURE = 0.2
 # Reasoning is paid from the same cap as the reply.
 _REASONING_TOKENS = 4000
+_SMALLEST_CAP = 16  # the Responses API refuses less
 _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
 
 
@@ -68,8 +73,7 @@ class ModelCalls:
         self._record = record
 
     async def profile(self, call: Call, model: str | None) -> Profile:
-        upstream = call.config.upstream_for(model) if model else call.upstream
-        return await self._catalog.profile(call, upstream, model or call.model)
+        return await self._catalog.profile(call, *_target(call, model))
 
     async def ask(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
         profile, started = await self.profile(call, question.model), time.perf_counter()
@@ -78,7 +82,7 @@ class ModelCalls:
             async with asyncio.timeout(question.timeout):
                 status, answer = await self._send(call, question, profile)
             return parse(_usable_text(status, answer))
-        except (CallFailed, *TRANSPORT_ERRORS) as error:
+        except (CallFailed, BadRequest, *TRANSPORT_ERRORS) as error:
             timed_out = isinstance(error, TimeoutError)
             answer.error = f"no answer in {question.timeout:g} s" if timed_out else _cause(error)
             raise CallFailed(answer.error) from None
@@ -89,43 +93,75 @@ class ModelCalls:
                 prompt = answer.prompt_tokens or count(question.instruction) + count(question.material)
                 completion = answer.completion_tokens or count(answer.text)
                 cost = prices.cost(prompt, answer.cached_tokens or 0, completion, answer.written_tokens or 0)
-            model, seconds = question.model or call.model, time.perf_counter() - started
+            model, seconds = _target(call, question.model)[1], time.perf_counter() - started
             estimated = status == 200 and not answer.prompt_tokens
             self._record(
                 OwnCall(call, question.purpose, model, status, answer, seconds, cost, prices.dollars, estimated)
             )
 
     async def _send(self, call: Call, question: Question, profile: Profile) -> tuple[int, Answer]:
-        model = question.model or call.model
-        upstream = call.config.upstream_for(model) if question.model else call.upstream
-        same = upstream is call.upstream
-        path, _, query = call.path.partition("?")
-        client_wire = RESPONSES if path.rstrip("/").endswith(RESPONSES.path) else CHAT
-        wire = WIRES[upstream.api] if upstream.api else client_wire if same else CHAT
-        if same:
-            base = path.rstrip("/").removesuffix(client_wire.path)
-            base = re.sub(r"(?<=/deployments/)[^/]+", lambda name: question.model or name.group(), base)
-            path = base + wire.path + f"?{query}" * bool(query)
-        else:
-            path = f"/v1/{wire.path}"
+        upstream, model = _target(call, question.model)
+        wire, path = _endpoint(call, upstream, model)
         body = _body(wire, model, upstream_model(upstream, model), question, call.redact(question.material), profile)
-        headers = [("Content-Type", "application/json"), ("X-Context-Purpose", question.purpose)]
-        reply = await self._transport.post(call, upstream, path, dumps(body), [*account_headers(call), *headers])
-        try:
-            return reply.status, read_answer((await read_up_to(reply, 4 * MIB))[0])
-        finally:
-            reply.close()
+        headers = account_headers(call)
+        headers += [("Content-Type", "application/json"), ("X-Context-Purpose", question.purpose)]
+
+        async def post(body: Json) -> tuple[int, Answer]:
+            reply = await self._transport.post(call, upstream, path, dumps(body), headers)
+            try:
+                return reply.status, read_answer((await read_up_to(reply, 4 * MIB))[0])
+            finally:
+                reply.close()
+
+        status, answer = await post(body)
+        if status == 400 and (second := _for_a_reasoning_model(body, answer.error or "")) != body:
+            return await post(second)
+        return status, answer
+
+
+def _target(call: Call, named: str | None) -> tuple[UpstreamSettings, str]:
+    """The client's own model also stands in for one whose key this client may not spend."""
+    if named:
+        model, _ = resolve_alias(call.config, named)
+        upstream = call.config.upstream_for(model)
+        if may_spend(call, upstream) or call.is_admin or call.tenant in call.config.settings.tenants:
+            return upstream, model
+    return call.upstream, call.model
+
+
+def _endpoint(call: Call, upstream: UpstreamSettings, model: str) -> tuple[Wire, str]:
+    if upstream is not call.upstream or upstream.litellm is not None:
+        wire = WIRES[upstream.api or CHAT.name]
+        return wire, f"/v1/{wire.path}"
+    path, _, query = call.path.partition("?")
+    used = RESPONSES if path.rstrip("/").endswith(RESPONSES.path) else CHAT
+    wire, base = WIRES[upstream.api or used.name], path.rstrip("/").removesuffix(used.path)
+    if model != call.model:
+        base = re.sub(r"(?<=/deployments/)[^/]+", lambda _: quote(model), base)
+    return wire, base + wire.path + f"?{query}" * bool(query)
 
 
 def _body(wire: Wire, model: str, known_as: str, question: Question, material: str, profile: Profile) -> Json:
     # One user message, since some chat templates have no system role.
     messages = [{"role": "user", "content": f"{question.instruction}\n\n{material}"}]
-    cap = question.reply_tokens + _REASONING_TOKENS * refuses_sampling(known_as)
+    cap = max(question.reply_tokens, _SMALLEST_CAP)
+    if may_reason(known_as):
+        cap += min(_REASONING_TOKENS, profile.window // 8)  # some servers count the cap against the window
     body: dict[str, Any] = {"model": model, wire.field: messages}
     body |= {reply_cap_field(known_as): cap} if wire is CHAT else {"max_output_tokens": cap, "store": False}
     if profile.takes_sampling:
         body["temperature"] = _TEMPERATURE
     return body | question.extra
+
+
+def _for_a_reasoning_model(body: Json, error: str) -> Json:
+    """A name, such as an Azure deployment's, need not tell what the model is; its refusal does."""
+    if "max_completion_tokens" not in error and "temperature" not in error:
+        return body
+    changed = {name: value for name, value in body.items() if name != "temperature"}
+    if "max_completion_tokens" in error and "max_tokens" in body:
+        changed["max_completion_tokens"] = changed.pop("max_tokens") + _REASONING_TOKENS
+    return changed
 
 
 def _usable_text(status: int, answer: Answer) -> str:
@@ -141,4 +177,4 @@ def _usable_text(status: int, answer: Answer) -> str:
 
 def _cause(error: Exception) -> str:
     """A client error's own text can hold the URL, and with it a key in the query."""
-    return describe(error) if isinstance(error, CallFailed | OSError) else type(error).__name__
+    return describe(error) if isinstance(error, CallFailed | BadRequest | OSError) else type(error).__name__

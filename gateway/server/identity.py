@@ -8,7 +8,7 @@ from aiohttp import web
 
 from gateway.call import Call
 from gateway.config import Config
-from gateway.upstream.transport import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETERS
+from gateway.upstream.transport import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETERS, may_spend
 from middleware.errors import BadRequest
 
 ANONYMOUS = "anonymous"
@@ -40,7 +40,7 @@ def check_access(request: web.BaseRequest, call: Call) -> None:
     """A key that the gateway holds is spent only for its own clients."""
     if call.has_gateway_key or not call.upstream.holds_key:
         return
-    if any(tenant.keys for tenant in call.config.settings.tenants.values()):
+    if not may_spend(call, call.upstream):
         raise BadRequest("This model needs a gateway key as the API key.", "invalid_api_key", status=401)
     if request.headers.get("Origin", "").startswith(("http", "null")):
         # With no key to ask for, any page open in a local browser could spend it.

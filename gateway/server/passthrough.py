@@ -2,18 +2,24 @@
 
 import asyncio
 from typing import Any
+from urllib.parse import unquote
 
 import aiohttp
 from aiohttp import web
 
+from gateway.background import compute
 from gateway.call import Call
+from gateway.config import Config
+from gateway.intake import resolve_alias
 from gateway.server.bodies import pump, read_body
 from gateway.server.errors import upstream_failure
-from gateway.server.headers import open_call, read_options, relayed
+from gateway.server.headers import header_text, open_call, read_options, relayed
 from gateway.server.identity import check_access
+from gateway.server.model_list import MODELS_PATH, list_models
 from gateway.services import Services
 from gateway.upstream.transport import TRANSPORT_ERRORS, HttpReply, address
-from middleware.codec import loads, split_object
+from middleware.cache import MIB
+from middleware.codec import dumps, join_object, loads, split_object
 from middleware.errors import BadRequest
 
 _SOCKET_HANDSHAKE = (
@@ -29,16 +35,19 @@ async def pass_through(services: Services, request: web.BaseRequest) -> web.Stre
     read_options(services, request, call)
     if call.dry_run:
         raise BadRequest("Only chat requests have a dry run; this one was not sent.", "invalid_dry_run")
+    config = call.config
+    call.upstream = config.upstream_for(request.query.get("model", ""))
     body: Any = request.content if request.body_exists else None
-    call.upstream = call.config.upstream_for(request.query.get("model", ""))
-    if body is not None and call.config.settings.upstreams and request.content_type == "application/json":
-        body = await read_body(request, call.config.settings.max_body_bytes)
-        call.upstream = call.config.upstream_for(_model_in(body))
+    if _names_models(config):
+        if request.method == "GET" and (listing := MODELS_PATH.fullmatch(call.path.partition("?")[0])):
+            return await list_models(services.transport, request, call, listing[1] and unquote(listing[1]))
+        if body is not None and request.content_type == "application/json":
+            body = await read_body(request, config.settings.max_body_bytes)
+            body = await compute(len(body) > MIB, _route_by_model, call, body)
     check_access(request, call)
-    if call.upstream.litellm is not None:
-        problem = f"The upstream {call.upstream.name} is reached through litellm, which serves only chat requests here."
-        raise BadRequest(problem, "unsupported_route", status=404)
     try:
+        if call.upstream.litellm is not None:
+            return await _through_litellm(services, request, call, body)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await _relay_socket(services, request, call)
         return await _relay(services, request, call, body)
@@ -46,10 +55,30 @@ async def pass_through(services: Services, request: web.BaseRequest) -> web.Stre
         raise upstream_failure(call.upstream.name, error) from None
 
 
+def _names_models(config: Config) -> bool:
+    """Whether the settings give the gateway anything to do with a model's name."""
+    settings = config.settings
+    return bool(settings.upstreams or settings.aliases or settings.listed_modes or config.upstreams[-1].litellm)
+
+
+async def _through_litellm(services: Services, request: web.BaseRequest, call: Call, body: Any) -> web.StreamResponse:
+    body = body if isinstance(body, bytes) else await read_body(request, call.config.settings.max_body_bytes)
+    reply = await services.transport.post(call, call.upstream, call.path, body, call.headers)
+    try:
+        response = web.StreamResponse(status=reply.status, headers=relayed(reply.headers()))
+        if call.warnings:
+            response.headers["X-Context-Warning"] = header_text("; ".join(call.warnings))
+        await pump(request, response, reply, call.config.settings.timeouts.idle)
+        return response
+    finally:
+        reply.close()
+
+
 async def _relay(services: Services, request: web.BaseRequest, call: Call, body: Any) -> web.StreamResponse:
     url, headers = address(call, call.upstream, call.path, call.headers)
-    # The server has already decoded a compressed body, so its length is no longer the one stated.
-    kept = ["Accept-Encoding"] + ["Content-Length"] * ("Content-Encoding" not in request.headers)
+    # A body that was read, or that the server has decoded, may no longer have the length stated.
+    as_stated = not isinstance(body, bytes) and "Content-Encoding" not in request.headers
+    kept = ["Accept-Encoding"] + ["Content-Length"] * as_stated
     headers += [(name, request.headers[name]) for name in kept if name in request.headers]
     async with services.transport.session.request(
         request.method, url, data=body, headers=headers, allow_redirects=False, auto_decompress=False
@@ -92,9 +121,15 @@ async def _copy(source: Any, target: Any) -> None:
         await target.close(code=aiohttp.WSCloseCode.GOING_AWAY if broken else source.close_code)
 
 
-def _model_in(body: bytes) -> str:
-    """A body that cannot be read goes to the default upstream, which will say what is wrong with it."""
+def _route_by_model(call: Call, body: bytes) -> bytes:
+    """Settles the upstream, and returns the body with any alias resolved."""
     try:
-        return str(loads(split_object(body).get("model", b'""')))
+        fields = split_object(body)
+        named = loads(fields.get("model", b"null"))
     except (ValueError, RecursionError):
-        return ""
+        return body  # the default upstream will say what is wrong with it
+    if not isinstance(named, str):
+        return body
+    model, _ = resolve_alias(call.config, named)
+    call.upstream = call.config.upstream_for(model)
+    return body if model == named else join_object({**fields, "model": dumps(model)})

@@ -7,16 +7,18 @@ _SIGNS = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the context window|exceed the configured limit"
     r"|prompt is too long|longer than the model.{1,7}s context length|requested token count exceeds"
     r"|exceed_context_size_error|exceeds the available context size|range of input length should be"
-    r"|exceeds the maximum number of tokens allowed|ContextWindowExceeded",
+    r"|exceeds the maximum number of tokens allowed|ContextWindowExceeded|input is too long"
+    r"|exceed context limit|exceeded model token limit",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
     r'(?:maximum context length (?:is|of)|"n_ctx"\s*:|configured limit of|tokens (?:>|\\u003e)|should be \[1,'
-    r"|tokens allowed \(?|context length \()\s*(\d[\d,]*\d)",
+    r"|tokens allowed \(?|context length \(|model with|model token limit:|\+ \d+ (?:>|\\u003e))\s*(\d[\d,]*\d)",
     re.IGNORECASE,
 )
 _COUNTED = re.compile(
-    r'(?:"n_prompt_tokens"\s*:|resulted in|too long:|input token count \(|the input \(|request has)\s*(\d[\d,]*\d)'
+    r'(?:"n_prompt_tokens"\s*:|resulted in|too long:|input token count \(|the input \(|request has'
+    r"|prompt contains|context limit:)\s*(\d[\d,]*\d)"
     r"|(\d[\d,]*\d) (?:in the messages|of text input|tokens from the input)",
     re.IGNORECASE,
 )

@@ -1,7 +1,7 @@
 """What each provider accepts. Anything not listed gets no marker and no extra field."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from gateway.settings import UpstreamSettings
@@ -37,13 +37,13 @@ _OVER_HTTP = (
     Provider(
         "openrouter",
         ("openrouter.ai",),
-        r"^(anthropic/|qwen/|openai/gpt-(5\.[6-9]|[6-9]))",
+        r"(?:^|/)~?(anthropic/|qwen/|openai/gpt-(5\.[6-9]|[6-9]))",
         lists_windows=True,
     ),
     Provider(
         "dashscope",
-        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"),
-        r"^qwen[\d.]*-(max|plus|flash|coder)",
+        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com"),
+        r"(?:^|/)qwen[\d.]*-(max|plus|flash|coder)",
     ),
     # Anthropic's OpenAI-compatible endpoint does not cache. Its native API, through litellm, does.
     Provider("anthropic", ("api.anthropic.com",)),
@@ -54,29 +54,45 @@ _OVER_HTTP = (
     Provider("groq", ("api.groq.com",)),
     Provider("zai", ("api.z.ai", "open.bigmodel.cn")),
 )
-_CLAUDE_HOSTS = ("anthropic", "bedrock", "vertex_ai")
+_OPENAI_REASONERS = r"(?:^|/)(?:o\d|gpt-[5-9])"
+_NEW_CLAUDE = r"claude-(?:opus-4[.-][7-9]|[a-z]+-(?:[5-9]|latest))"
+_CLAUDE_HOSTS = ("anthropic", "bedrock", "vertex_ai", "azure_ai")
 
 
 def provider_of(upstream: UpstreamSettings) -> Provider:
     if upstream.litellm is not None:
         name = upstream.litellm.partition("/")[0]
-        return Provider(name, cache_control="claude" if name in _CLAUDE_HOSTS else None)
+        if name in _CLAUDE_HOSTS:
+            return Provider(name, cache_control="claude")
+        same = next((provider for provider in _OVER_HTTP if provider.name == name), Provider(name))
+        return replace(same, lists_windows=False)
     host = f".{urlsplit(upstream.url).hostname!s}"
     known = (provider for provider in _OVER_HTTP if host.endswith(tuple(f".{name}" for name in provider.hosts)))
     return next(known, _UNKNOWN)
 
 
+def binds_thinking(model: str) -> bool:
+    """From Claude 5.1, a thinking block is valid only after the very history that it was written for."""
+    return re.search(r"claude-[a-z]+-(?:5[.-][1-9](?!\d)|[6-9]|latest)", model) is not None
+
+
 def token_margin(model: str) -> float:
     """How far a model's own count may run above tiktoken's."""
-    if re.search(r"claude-(?:opus-4[.-][7-9]|[a-z]+-[5-9])", model):
+    if re.search(_NEW_CLAUDE, model):
         return 1.6
     return 1.25 if "claude" in model else 1.15
 
 
 def refuses_sampling(model: str) -> bool:
-    pattern = r"(?:^|/)(?:o\d|gpt-[5-9])|claude-(?:opus-4[.-][7-9]|[a-z]+-[5-9])|kimi-k(?:2\.[5-9]|[3-9])|reasoner"
+    pattern = rf"{_OPENAI_REASONERS}|{_NEW_CLAUDE}|kimi-k(?:2\.[5-9]|[3-9])|reasoner"
     return re.search(pattern, model, re.IGNORECASE) is not None
 
 
+def may_reason(model: str) -> bool:
+    """Whether the model may think unasked, which it pays for from the reply's cap."""
+    pattern = r"gemini-(?:2\.5|[3-9])|deepseek-(?:r1|v[4-9])|qwen[3-9]|qwq|glm-(?:4\.[5-9]|[5-9])|gpt-oss|thinking"
+    return refuses_sampling(model) or re.search(pattern, model, re.IGNORECASE) is not None
+
+
 def reply_cap_field(model: str) -> str:
-    return "max_completion_tokens" if re.search(r"(?:^|/)(?:o\d|gpt-[5-9])", model) else "max_tokens"
+    return "max_completion_tokens" if re.search(_OPENAI_REASONERS, model) else "max_tokens"

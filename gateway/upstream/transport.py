@@ -2,43 +2,21 @@
 
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
-from typing import Protocol
 
 import aiohttp
 from yarl import URL
 
 from gateway.call import Call
 from gateway.settings import Timeouts, UpstreamSettings
-
-Headers = list[tuple[str, str]]
+from gateway.upstream.reply import Headers as Headers
+from gateway.upstream.reply import Reply as Reply
+from middleware.errors import BadRequest
 
 CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 CREDENTIAL_PARAMETERS = ("api-key", "api_key", "key")
 _ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project"}
 #: Raised while sending or reading, by every transport.
 TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError)
-
-
-class Reply(Protocol):
-    """An upstream's answer, whichever way it was reached."""
-
-    @property
-    def status(self) -> int: ...
-
-    def headers(self) -> Iterable[tuple[str, str]]: ...
-
-    @property
-    def is_event_stream(self) -> bool: ...
-
-    @property
-    def length(self) -> int | None:
-        """The size of the decoded body, when it is known in advance."""
-
-    async def read_some(self) -> bytes:
-        """Whatever has arrived; empty at the end."""
-
-    def close(self) -> None:
-        """Cancels the call, if it is still going."""
 
 
 class HttpReply:
@@ -75,6 +53,12 @@ class Transport:
 
     async def post(self, call: Call, upstream: UpstreamSettings, path: str, body: bytes, headers: Headers) -> Reply:
         """A model call whose answer the gateway reads, and so asks for uncompressed."""
+        if upstream.litellm is not None:
+            from gateway.upstream import litellm_bridge
+
+            # With no key at all, litellm would spend one from the gateway's environment.
+            key = (call.credential or "none") if forwards_credential(call, upstream) else upstream.key
+            return await litellm_bridge.post(call, upstream, path, body, headers, key)
         url, headers = address(call, upstream, path, headers)
         headers.append(("Accept-Encoding", "identity"))
         return HttpReply(await self.session.post(url, data=body, headers=headers, allow_redirects=False))
@@ -97,6 +81,13 @@ def address(call: Call, upstream: UpstreamSettings, path: str, headers: Headers)
 
 def forwards_credential(call: Call, upstream: UpstreamSettings) -> bool:
     return upstream is call.upstream and upstream.forward_key and not (upstream.key or call.has_gateway_key)
+
+
+def may_spend(call: Call, upstream: UpstreamSettings) -> bool:
+    """Once there are gateway keys, a key that the gateway holds is spent only for those who show one."""
+    if call.has_gateway_key or not upstream.holds_key:
+        return True
+    return not any(tenant.keys for tenant in call.config.settings.tenants.values())
 
 
 def account_headers(call: Call) -> Headers:
@@ -124,6 +115,8 @@ def _url(base: str, path: str) -> URL:
 
 @lru_cache(maxsize=256)
 def _plain_url(base: str, path: str) -> URL:
+    if not path.startswith("/"):  # anything else would become part of the upstream's host name
+        raise BadRequest("The request's target must be a path.", "invalid_path")
     base, _, base_query = base.partition("?")
     base = base.rstrip("/")
     if path.startswith("/openai/"):

@@ -48,6 +48,10 @@ class Wire(ABC):
         """Whether the message's text may be replaced."""
         return True
 
+    def without_thinking(self, data: Json) -> Json | None:
+        """`data` less its signed reasoning, or None if it has none."""
+        return None
+
     def content_key(self, data: Json) -> str:
         return "content"
 

@@ -4,6 +4,10 @@ from middleware.codec import Json
 from middleware.message import Call, Content
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, has_marker, read_content
 
+# Where litellm and OpenRouter put Claude's thinking blocks, and the copy of their text.
+_SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
+_PLAIN_THINKING = ("reasoning_content", "reasoning")
+
 
 class ChatCompletions(Wire):
     name = "chat"
@@ -26,12 +30,33 @@ class ChatCompletions(Wire):
             content.calls = (_call({"function": data["function_call"]}),)
         content.call_id = as_text(data.get("tool_call_id"))
         content.name = as_text(data.get("name"))
-        content.hidden += as_text(data.get("reasoning_content") or data.get("reasoning"))
+        content.hidden += as_text(data.get("reasoning_content") or data.get("reasoning")) or _signed_text(data)
         return content
+
+    def without_thinking(self, data: Json) -> Json | None:
+        if data.get("role") != "assistant":
+            return None
+        content = data.get("content")
+        parts = [part for part in content if not _is_thinking(part)] if isinstance(content, list) else content
+        if parts == content and not any(map(data.get, _SIGNED_THINKING)):
+            return None
+        kept = {name: value for name, value in data.items() if name not in (*_SIGNED_THINKING, *_PLAIN_THINKING)}
+        return kept if parts == content else {**kept, "content": parts or None}
 
     def markable(self, data: Json, form: MarkerForm) -> bool:
         role = data.get("role")
         return role != "function" and (role != "tool" or form == "cache_control")
+
+
+def _is_thinking(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("thinking", "redacted_thinking")
+
+
+def _signed_text(data: Json) -> str:
+    blocks = next(filter(None, map(data.get, _SIGNED_THINKING)), None)
+    if not isinstance(blocks, list):
+        return ""
+    return "".join(as_text(block.get("thinking") or block.get("text")) for block in blocks if isinstance(block, dict))
 
 
 def _call(call: Any) -> Call:
