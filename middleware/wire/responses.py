@@ -3,7 +3,7 @@ from middleware.message import Call, Content
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, read_content
 
 # These calls are answered by a later item. Hosted tools (web search, MCP) carry their own result.
-_CLIENT_CALLS = {
+_ANSWERED_CALLS = {
     "function_call",
     "custom_tool_call",
     "computer_call",
@@ -11,7 +11,15 @@ _CLIENT_CALLS = {
     "shell_call",
     "apply_patch_call",
     "mcp_approval_request",
+    "tool_search_call",
+    "clock_call",
+    "video_metadata_call",
+    "video_read_call",
+    "program",
 }
+_ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation", "code")
+# These matter only to their own turn. Any other item may stand for history or tools that are held upstream.
+_TRANSIENT = ("reasoning", "reasoning_deadline", "current_time_reminder")
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _OPAQUE_FIELDS = {"encrypted_content", "id", "status", "type", "result"}
 
@@ -35,8 +43,8 @@ class Responses(Wire):
         if kind == "message":
             return read_content(ROLES.get(as_text(data.get("role")), "system"), data)
         call_id = as_text(data.get("call_id"))
-        if kind in _CLIENT_CALLS:
-            arguments = as_text(data.get("arguments") or data.get("input") or data.get("action"))
+        if kind in _ANSWERED_CALLS:
+            arguments = as_text(next(filter(None, map(data.get, _ARGUMENT_FIELDS)), None))
             return Content("assistant", calls=(Call(call_id, as_text(data.get("name")) or kind, arguments),))
         if kind in _TEXT_OUTPUTS:
             content = read_content("tool", data, "output")
@@ -45,9 +53,12 @@ class Responses(Wire):
         if kind == "computer_call_output":
             return read_content("tool", {"content": [data.get("output")]})
         hidden = as_text({key: value for key, value in data.items() if key not in _OPAQUE_FIELDS})
-        if kind.endswith(("_call_output", "_approval_response")):
-            return Content("tool", call_id=call_id, hidden=hidden)
-        droppable = kind == "reasoning" or kind.endswith("_call")
+        if kind == "program_output":
+            return Content("tool", call_id=call_id, hidden=as_text(data.get("result")))
+        if kind.endswith(("_call_output", "_approval_response", "tool_search_output")):
+            # A tool search's output defines the tools that it found.
+            return Content("tool", call_id=call_id, hidden=hidden, essential=kind == "tool_search_output")
+        droppable = kind in _TRANSIENT or kind.endswith("_call")
         return Content("assistant", hidden=hidden, essential=not droppable)
 
     def content_key(self, data: Json) -> str:
@@ -57,7 +68,7 @@ class Responses(Wire):
         return _kind(data) == "message" or _kind(data) in _TEXT_OUTPUTS
 
     def markable(self, data: Json, form: MarkerForm) -> bool:
-        return _kind(data) == "message" and data.get("role") != "assistant"
+        return self.editable(data) and data.get("role") != "assistant"
 
 
 def _kind(data: Json) -> str:
