@@ -4,6 +4,8 @@ import asyncio
 import json
 import sys
 import threading
+from struct import pack
+from zlib import crc32
 
 import aiohttp
 import openai
@@ -24,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")  # as l
 HELD_KEY = "sk-ant-key-that-the-gateway-holds"
 MODEL = "claude-sonnet-4-5"
 HELLO = [user("Hello")]
+THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "signed-for-another-history"}
 
 
 @pytest.fixture(autouse=True)
@@ -287,7 +290,9 @@ async def thinking_loop(gateway, claude, model, **fields):
     return response
 
 
-@pytest.mark.parametrize("fields", [{}, {"reasoning_effort": "high"}])
+@pytest.mark.parametrize(
+    "fields", [{}, {"reasoning_effort": "high"}, {"extra_body": {"thinking": {"type": "adaptive"}}}]
+)
 async def test_claude_is_asked_to_drop_thinking_that_a_cut_made_stale(gateway, claude, fields):
     await thinking_loop(gateway, claude, "claude-fable-5-1", **fields)
     assert any(native.stale_thinking(seen.body) for seen in claude.chats)
@@ -295,22 +300,58 @@ async def test_claude_is_asked_to_drop_thinking_that_a_cut_made_stale(gateway, c
     assert claude.last.body.get("output_config", {}).get("effort") == fields.get("reasoning_effort")
 
 
-async def test_bedrock_gets_cache_points_and_no_download(start, upstream):
-    usage = {"inputTokens": 10, "outputTokens": 2, "totalTokens": 2012, "cacheReadInputTokens": 2000}
-    answer = {"output": {"message": {"role": "assistant", "content": [{"text": "OK."}]}}, "stopReason": "end_turn"}
-    upstream.on_other = lambda *_: web.json_response({**answer, "usage": usage})
+def aws_event(kind, payload):
+    """One frame of AWS's binary event stream."""
+    named = {b":event-type": kind.encode(), b":message-type": b"event", b":content-type": b"application/json"}
+    headers = b"".join(bytes([len(name)]) + name + pack(">BH", 7, len(text)) + text for name, text in named.items())
+    data = json.dumps(payload).encode()
+    frame = pack(">II", 16 + len(headers) + len(data), len(headers))
+    frame += pack(">I", crc32(frame)) + headers + data
+    return frame + pack(">I", crc32(frame))
+
+
+@pytest.fixture
+async def bedrock(start, upstream):
+    def answer(_, seen):
+        usage = {"inputTokens": 10, "outputTokens": 2, "totalTokens": 2012, "cacheReadInputTokens": 2000}
+        if seen.path.endswith("/converse"):
+            output = {"message": {"role": "assistant", "content": [{"text": "OK."}]}}
+            return web.json_response({"output": output, "stopReason": "end_turn", "usage": usage})
+        frames = {
+            "messageStart": {"role": "assistant"},
+            "contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": "OK."}},
+            "contentBlockStop": {"contentBlockIndex": 0},
+            "messageStop": {"stopReason": "end_turn"},
+            "metadata": {"usage": usage, "metrics": {"latencyMs": 1}},
+        }
+        body = b"".join(aws_event(*frame) for frame in frames.items())
+        return web.Response(body=body, content_type="application/vnd.amazon.eventstream")
+
+    upstream.on_other = answer
     options = {"aws_region_name": "us-east-1", "aws_access_key_id": "AKIAFAKE", "aws_secret_access_key": "fake"}
-    target = "bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0"
-    entry = {"name": "aws", "litellm": target, "url": upstream.url.removesuffix("/v1"), "litellm_options": options}
-    gateway = await start(upstreams=[entry])
-    response = await gateway.chat([system(prose(1500, 0)), *chat(1), *HELLO], model="sonnet")
-    assert response.parse().choices[0].message.content == "OK."
-    (seen,) = upstream.others
-    assert seen.path.endswith("/converse") and "AKIAFAKE" in seen.headers["Authorization"]
-    assert "cachePoint" in seen.body["system"][-1] and "cachePoint" in seen.messages[-1]["content"][-1]
-    assert usage_in((await gateway.logs())[0]) == (2010, 2000, 2)
+    url = upstream.url.removesuffix("/v1")
+    return await start(upstreams=[{"name": "aws", "litellm": "bedrock/*", "url": url, "litellm_options": options}])
+
+
+async def test_bedrock_gets_cache_points_and_no_download(bedrock, upstream):
+    model, history = "us.anthropic.claude-sonnet-4-5-20250929-v1:0", [system(prose(1500, 0)), *chat(1), *HELLO]
+    assert (await bedrock.chat(history, model=model)).parse().choices[0].message.content == "OK."
+    chunks = await streamed(bedrock, history, model=model)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "OK."
+    for seen, row in zip(upstream.others, await bedrock.logs(), strict=True):
+        assert "AKIAFAKE" in seen.headers["Authorization"]
+        assert "cachePoint" in seen.body["system"][-1] and "cachePoint" in seen.messages[-1]["content"][-1]
+        assert usage_in(row) == (2010, 2000, 2)
     with pytest.raises(openai.BadRequestError, match="data: URL"):
-        await gateway.chat(picture(f"https://127.0.0.1:{upstream.port}/cat.png"), model="sonnet")
+        await bedrock.chat(picture(f"https://127.0.0.1:{upstream.port}/cat.png"), model=model)
+
+
+async def test_bedrock_is_asked_to_drop_stale_thinking_too(bedrock, upstream):
+    answer = {"role": "assistant", "content": "Hi.", "thinking_blocks": [THOUGHT]}
+    await bedrock.chat([*HELLO, answer, *HELLO], model="us.anthropic.claude-fable-5-1")
+    fields = upstream.others[0].body["additionalModelRequestFields"]
+    assert fields["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
+    assert native.BINDING_BETA in fields["anthropic_beta"]
 
 
 @pytest.fixture

@@ -8,10 +8,13 @@ import openai
 import pytest
 from aiohttp import web
 
+from gateway.call import Call
 from gateway.config import build_config
 from gateway.settings import UpstreamSettings
 from gateway.upstream.catalog import static_profile
 from gateway.upstream.overflow import read_overflow
+from gateway.upstream.transport import address
+from middleware.errors import BadRequest
 from middleware.schema import Invalid
 from tests.support import rules
 from tests.support.conversations import chat, prose, system, user
@@ -89,6 +92,12 @@ async def test_a_stranger_cannot_spend_a_held_key_on_summaries(start, upstream, 
     await gateway.chat(LONG, "summary", 2000, key=ALICE)
     await gateway.settle()
     assert second.own_calls
+
+
+def test_a_request_cannot_extend_the_upstreams_host_name():
+    config = build_config({"upstream": "http://localhost"})
+    with pytest.raises(BadRequest, match="must be a path"):
+        address(Call(config, config.upstreams[-1]), config.upstreams[-1], "x.invalid://a/v1/models", [])
 
 
 async def test_a_web_page_cannot_spend_a_held_key(start, held):

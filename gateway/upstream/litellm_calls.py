@@ -78,8 +78,8 @@ async def _events(stream: Any, wants_usage: bool) -> AsyncIterator[bytes]:
     usage = None
     async for piece in stream:
         chunk = _plain(piece)
-        if "usage" in chunk:
-            usage = chunk.pop("usage")
+        if (counted := chunk.pop("usage", {})).get("total_tokens"):  # zeros mean that the provider told nothing
+            usage = counted
         if not any(choice.get("delta") or choice.get("finish_reason") for choice in chunk["choices"]):
             continue
         if last:
@@ -105,8 +105,10 @@ def _plain(answer: Any) -> Json:
     data: Json = answer.model_dump(exclude_none=True, warnings=False)
     for choice in data.get("choices", ()):
         choice.setdefault("finish_reason", None)
-        if "message" in choice:
-            choice["message"].setdefault("content", None)
+        if message := choice.get("message"):
+            message.setdefault("content", None)
+            if not any((message.get("provider_specific_fields") or {}).values()):
+                message.pop("provider_specific_fields", None)  # clients send it back, and strict providers refuse it
     return data
 
 

@@ -103,6 +103,7 @@ def _let_stale_thinking_drop(arguments: Json) -> None:
     """Asks Claude to drop the thinking blocks whose earlier history was rewritten, rather than refuse them."""
     if not binds_thinking(arguments["model"]) or not any(map(CHAT.without_thinking, arguments["messages"])):
         return
-    thinking = arguments.get("thinking", {"type": "adaptive"})
-    if isinstance(thinking, dict) and thinking.get("type") != "disabled":
+    default = None if arguments.get("reasoning_effort") == "none" else {"type": "adaptive"}  # these models' own
+    thinking = arguments.get("thinking", default)
+    if isinstance(thinking, dict) and thinking.get("type") in ("adaptive", "enabled"):
         arguments["thinking"] = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}, **thinking}
