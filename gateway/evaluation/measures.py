@@ -2,12 +2,15 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from gateway.call import Call
 from gateway.offline import Offline
 from gateway.rewriter import Rewrite
 from middleware.codec import Json, dumps, join_array, join_object
 from middleware.layers.base import line
-from middleware.message import Message
+from middleware.layers.facts import stated_facts
+from middleware.message import Content, Message
 from middleware.prices import Prices
 from middleware.prompt import Prompt
 from middleware.wire import CHAT, Wire
@@ -30,13 +33,17 @@ class Dialogue:
     def __post_init__(self) -> None:
         self._raw = [dumps(message) for message in self.messages]
 
+    @cached_property
+    def contents(self) -> list[Content]:
+        return [self.wire.read(message) for message in self.messages]
+
     def body(self, end: int | None = None, appended: Sequence[Json] = ()) -> bytes:
         fields = {name: dumps(value) for name, value in {"model": DEFAULT_MODEL, **self.fields}.items()}
         return join_object({**fields, self.wire.field: join_array([*self._raw[:end], *map(dumps, appended)])})
 
     def request_ends(self) -> Iterator[int]:
         """A client asks whenever the assistant is next to speak."""
-        roles = [self.wire.read(message).role for message in self.messages]
+        roles = [content.role for content in self.contents]
         for end in range(1, len(roles) + 1):
             following = roles[end] if end < len(roles) else "assistant"
             if following == "assistant" and roles[end - 1] != "assistant" and "user" in roles[:end]:
@@ -98,19 +105,26 @@ class Bill:
         self, offline: Offline, dialogue: Dialogue, mode: str | None, budget: int | None
     ) -> AsyncIterator[Rewrite]:
         """Sends the dialogue turn by turn, adds it to this bill, and yields each rewrite."""
+        self.forget_cache()
+        for end in dialogue.request_ends():
+            call = offline.call(mode, budget, tenant=dialogue.id)
+            yield await self.send(offline, call, dialogue.body(end), dialogue.wire)
+
+    async def send(self, offline: Offline, call: Call, body: bytes, wire: Wire = CHAT) -> Rewrite:
+        """Rewrites one request and adds it to this bill."""
+        models = offline.simulated
+        read, written = models.input_tokens, models.output_tokens
+        rewrite, _ = await offline.rewrite(call, body, wire)
+        request = rewrite.prompt.request
+        self.requests += 1
+        self.own_cost += self.prices.cost(models.input_tokens - read, completion=models.output_tokens - written)
+        self.forwarded.charge(rewrite.prompt.messages(), request.overhead)
+        self.untouched.charge(request.conversation.messages, request.overhead)
+        return rewrite
+
+    def forget_cache(self) -> None:
         self.forwarded.new_conversation()
         self.untouched.new_conversation()
-        models = offline.simulated
-        for end in dialogue.request_ends():
-            read, written = models.input_tokens, models.output_tokens
-            call = offline.call(mode, budget, tenant=dialogue.id)
-            rewrite, _ = await offline.rewrite(call, dialogue.body(end), dialogue.wire)
-            request = rewrite.prompt.request
-            self.requests += 1
-            self.own_cost += self.prices.cost(models.input_tokens - read, completion=models.output_tokens - written)
-            self.forwarded.charge(rewrite.prompt.messages(), request.overhead)
-            self.untouched.charge(request.conversation.messages, request.overhead)
-            yield rewrite
 
     async def add(self, offline: Offline, dialogue: Dialogue, mode: str | None, budget: int | None) -> Rewrite | None:
         """Like `replay`, returning only the last rewrite."""
@@ -128,3 +142,12 @@ def share_present(texts: Sequence[str], prompt: Prompt) -> float:
     """Evidence: the share of `texts` that stand verbatim in the forwarded prompt."""
     forwarded = prompt_text(prompt)
     return sum(text in forwarded or line(text)[:-1] in forwarded for text in texts) / len(texts) if texts else 1.0
+
+
+def facts_kept(prompt: Prompt) -> tuple[int, int]:
+    """How many of the history's exact facts stand in the forwarded prompt, and how many there are."""
+    conversation = prompt.request.conversation
+    stated = stated_facts(conversation, conversation.lead, len(conversation))
+    values = {" ".join(item.fact.value.split()) for item in stated}
+    forwarded = " ".join(prompt_text(prompt).split())
+    return sum(value in forwarded or line(value)[:-1] in forwarded for value in values), len(values)

@@ -1,0 +1,64 @@
+"""What `replay` and `export-cases` run and print."""
+
+import sys
+
+from gateway.cli import display
+from gateway.cli.runs import Run, print_lines, print_tables, progress, steps
+from gateway.config import Config
+from gateway.errors import UsageError
+from gateway.evaluation.cases import read_suite
+from gateway.evaluation.logged import as_case, logged_conversations, replay_logged
+from gateway.evaluation.results import PLACEHOLDER, traffic_notes, traffic_table
+from gateway.evaluation.tally import Tally
+from gateway.services import open_database
+from gateway.store.queries import LogFilter, badly_rated
+from middleware.codec import dumps
+
+_LOGGED_REQUESTS = 1000
+
+
+async def show_replay(run: Run, file: str | None, which: LogFilter, limit: int | None) -> None:
+    tallies = [Tally(mode, run.budget) for mode in run.modes(mode.name for mode in run.config.modes)]
+    if file is None:
+        await _replay_log(run, which, limit or _LOGGED_REQUESTS, tallies)
+    elif which.conditions():
+        raise UsageError("--session and --tenant choose among logged requests; they do not apply to a file.")
+    else:
+        suite = read_suite(file, labelled=False).first(limit, None)
+        async with run.bench(suite) as bench:
+            with progress("Replaying", steps(suite) * len(tallies)) as advance:
+                for tally in tallies:
+                    await bench.run(suite.cases, tally, advance)
+    modes, conversations = [tally.traffic() for tally in tallies], len(tallies[0].bills)
+    notes = [PLACEHOLDER, *traffic_notes(modes)]
+    if run.as_json:
+        return display.print_json({"conversations": conversations, "notes": notes, "modes": modes})
+    sizes = f"Conversations: {conversations:,}. Requests: {modes[0]['requests']:,}."
+    print_lines([f"{sizes} Tokens untouched: {modes[0]['untouched_tokens']:,}."])
+    return print_tables([traffic_table("", modes)], notes)
+
+
+async def _replay_log(run: Run, which: LogFilter, limit: int, tallies: list[Tally]) -> None:
+    async with open_database(run.config, create=False) as database, run.bench(None) as bench:
+        if not (conversations := await logged_conversations(database, which, limit)):
+            raise UsageError(
+                f"{database.name} has no {'matching ' * bool(which.conditions())}answered request with a stored "
+                "prompt. Send some traffic with `log.content` on, or name a file: context-gateway replay example"
+            )
+        with progress("Replaying", sum(map(len, conversations))) as advance:
+            for rows in conversations:
+                await replay_logged(bench, database, rows, tallies, advance)
+
+
+async def print_cases(config: Config, limit: int | None) -> None:
+    exported = 0
+    async with open_database(config, create=False) as database:
+        rated = await badly_rated(database, limit)
+        for row in rated:
+            if case := await as_case(database, row):
+                sys.stdout.buffer.write(dumps(case) + b"\n")
+                exported += 1
+    sys.stdout.flush()
+    lost = f" Left out, since the log holds no prompt for them: {len(rated) - exported}." * (exported < len(rated))
+    advice = " Fill in each one's `points` or `evidence`, then run `eval` on the file." * bool(exported)
+    print(f"Requests with bad feedback exported: {exported}.{lost}{advice}", file=sys.stderr)

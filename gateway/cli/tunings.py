@@ -1,0 +1,88 @@
+"""What `tune` runs and prints. Only the YAML goes to standard output, so that it can be redirected."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict, replace
+
+from gateway.cli import display
+from gateway.cli.runs import Run, listed, print_tables, progress, steps
+from gateway.errors import UsageError
+from gateway.evaluation import tuning
+from gateway.evaluation.bench import changed
+from gateway.evaluation.cases import Suite
+from gateway.evaluation.results import LOSS, PLACEHOLDER, Table, percent, ratio, whole
+from gateway.evaluation.slots import PLUMBING
+from gateway.evaluation.tally import Tally
+from gateway.evaluation.tuning import Candidate
+from gateway.upstream.tokenizers import DEFAULT_ENCODING, load_tokenizer
+from middleware.modes import AUTO, Mode
+
+_SMALLEST_BUDGET = 500
+
+
+async def show_tuning(
+    run: Run, suite: Suite, extends: str | None, budgets: str | None, name: str, min_kept: float | None
+) -> None:
+    base = run.config.modes[extends or suite.suited_modes(run.searches(suite))[-1]]
+    if base.name == AUTO or base.definition.untouched:
+        raise UsageError(f"--extends: {base.name} has no layers to tune. Try layered, rag, agent or task.")
+    if not name.strip() or ((taken := run.config.modes.find(name)) and _depends_on(run, base, taken)):
+        raise UsageError(f"--name: {name!r} cannot name a mode that extends {base.name}. Choose a new name.")
+    measured = list(tuning.candidates(base, _budgets(budgets, suite), run.searches(suite)))
+    measure = await _sweep(run, suite, base, measured)
+    curve = tuning.frontier(measured)
+    if min_kept is None:
+        chosen = tuning.knee(curve)
+    elif enough := [candidate for candidate in measured if candidate.quality >= min_kept]:
+        chosen = min(enough, key=lambda candidate: (round(candidate.bill, 2), -candidate.quality))
+    else:
+        best = percent(max(candidate.quality for candidate in measured))
+        raise UsageError(f"No candidate keeps {percent(min_kept)}; the best keeps {best}. Try larger --budgets.")
+
+    about = f"{measure} {percent(chosen.quality)}, bill {ratio(chosen.bill)}, on {suite.name}"
+    text = tuning.as_yaml(name, {"description": f"Tuned: {about}.", **chosen.definition(base)})
+    notes = [PLACEHOLDER, *[PLUMBING] * bool(base.layer("task")), *[LOSS] * (round(chosen.bill, 2) > 1)]
+    if run.as_json:
+        rows = [asdict(candidate) | {"on_curve": candidate in curve} for candidate in measured]
+        result = {"extends": base.name, "measure": measure, "candidates": rows, "chosen": asdict(chosen)}
+        return display.print_json({**result, "notes": notes, "yaml": text})
+    headings = ["Budget", *chosen.limits, measure.capitalize(), "Bill", ""]
+    cells = []
+    for item in measured:
+        mark = "chosen" if item is chosen else "on the curve" * (item in curve)
+        cells.append([*map(whole, (item.budget, *item.limits.values())), percent(item.quality), ratio(item.bill), mark])
+    with redirect_stdout(sys.stderr):
+        closing = f"Paste this into the settings, and ask for it with X-Context-Mode: {name}"
+        print_tables([Table(f"Layer limits for {base.name}, in tokens", headings, cells)], [*notes, closing])
+    return print(text, end="")
+
+
+async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Candidate]) -> str:
+    """Fills in each candidate's bill and quality, and returns what the quality is."""
+    modes = {f"candidate_{number}": candidate.definition(base) for number, candidate in enumerate(measured)}
+    async with replace(run, config=changed(run.config, modes=modes)).bench(suite) as bench:
+        with progress("Tuning", steps(suite) * len(modes)) as advance:
+            for mode, candidate in zip(modes, measured, strict=True):
+                tally = await bench.run(suite.cases, Tally(mode), advance)
+                row = tally.traffic() | tally.quality()
+                measure = "facts_kept" if row["kept"] is None else "kept"
+                if row[measure] is None:
+                    raise UsageError(f"{suite.name} has nothing to tune for: no labels, and no exact facts to keep.")
+                candidate.bill, candidate.quality = row["bill"], row[measure]
+    return measure.replace("_", " ")
+
+
+def _budgets(given: str | None, suite: Suite) -> list[int]:
+    if not given:
+        count = load_tokenizer(DEFAULT_ENCODING, None).count
+        histories = (sum(count(item.transcript()) + 4 for item in case.dialogue.contents) for case in suite.cases)
+        return tuning.default_budgets(max(4000 * bool(suite.documents), *histories))
+    items = listed(given)
+    if not items or not all(item.isdecimal() and len(item) < 9 and int(item) >= _SMALLEST_BUDGET for item in items):
+        raise UsageError(f"--budgets takes whole numbers from {_SMALLEST_BUDGET}, as in 2000,4000; not {given!r}.")
+    return sorted({int(item) for item in items})
+
+
+def _depends_on(run: Run, mode: Mode, other: Mode) -> bool:
+    parent = run.config.modes[mode.definition.extends]
+    return mode is other or (parent is not mode and _depends_on(run, parent, other))

@@ -1,0 +1,247 @@
+"""Cases: conversations with what is expected of them. docs/evaluation.md describes the format."""
+
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from gateway.errors import UsageError
+from gateway.evaluation.measures import Dialogue
+from gateway.evaluation.records import Record, read_json, read_records
+from middleware.codec import Json, dumps, fingerprint
+from middleware.text_protocol import is_tool_output
+from middleware.wire import CHAT, RESPONSES
+from middleware.wire.base import ROLES
+
+T = TypeVar("T")
+
+EXAMPLE = "example"
+_EXAMPLE_FILE = Path(__file__).parents[1] / "examples" / "cases.jsonl"
+#: The shipped conversations are short, so modes differ on them only under a small budget.
+EXAMPLE_BUDGET = 1500
+_REQUEST_FIELDS = ("model", "tools", "functions", "tool_choice", "response_format", "instructions")
+Scalar = str | int | float
+
+
+class _Labels(msgspec.Struct):
+    question: str | None = None
+    evidence: list[int | str] | int | str | None = None
+    points: list[Scalar | list[Scalar]] | Scalar | None = None
+    avoid: list[Scalar] | Scalar | None = None
+    answer: list[Scalar] | Scalar | None = None
+    answers: list[Scalar] | Scalar | None = None
+    docs: list[str | int] | str | int | None = None
+    wrong_docs: list[str | int] | str | int | None = None
+    switch: bool | None = None
+    category: str | int | None = None
+
+
+class _Written(_Labels):
+    id: str | int | None = None
+    questions: list[_Labels] | None = None
+    states: dict[int, dict[str, Any]] | None = None
+    aliases: dict[int, dict[str, list[str]]] | None = None
+    switches: list[int] | None = None
+    collections: list[str] | None = None
+
+
+class Document(msgspec.Struct):
+    id: str | int
+    text: str
+    title: str | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    #: False when the conversation's own last message asks it.
+    appended: bool
+    category: str
+    evidence: list[str]
+    #: What the answer should mention, each with its accepted spellings.
+    points: list[list[str]]
+    avoid: list[str]
+    #: Reference answers; any one will do.
+    answers: list[str]
+    docs: list[str]
+    wrong_docs: list[str]
+    #: Whether it opens a new subject.
+    switch: bool | None
+
+
+@dataclass(frozen=True)
+class Case:
+    dialogue: Dialogue
+    questions: list[Question] = field(default_factory=list)
+    #: By the index of a user message, the slots after it, and their other accepted spellings.
+    states: dict[int, Json] = field(default_factory=dict)
+    aliases: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    switches: list[int] | None = None
+    collections: tuple[str, ...] | None = None
+
+    @property
+    def is_agent_run(self) -> bool:
+        """It has no labels, and much of it is tool output."""
+        if self.questions or self.states:
+            return False
+        steps = list(pairwise(self.dialogue.contents))
+        outputs = sum(now.role == "tool" or is_tool_output(before.text, now.text, False) for before, now in steps)
+        return outputs > len(steps) / 10
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    cases: list[Case]
+    documents: list[Document] = field(default_factory=list)
+    slot_schema: Json | None = None
+    budget: int | None = None
+
+    @property
+    def digest(self) -> str:
+        """Two runs can be compared only if this is equal."""
+        parts = (case.dialogue.body() + msgspec.json.encode([*map(ascii, case.questions)]) for case in self.cases)
+        return fingerprint(*parts, dumps([[case.states, case.switches] for case in self.cases])).hex()
+
+    def suited_modes(self, searches: bool) -> list[str]:
+        """The built-in modes that are made for such cases, the likeliest last."""
+        if any(case.states for case in self.cases):
+            return ["task"]
+        questions = [question for case in self.cases for question in case.questions]
+        if not questions and any(case.is_agent_run for case in self.cases):
+            return ["layered", "agent"]
+        if searches and questions and all(question.docs for question in questions):
+            return ["layered", "rag"]
+        return ["summary", *["rag"] * searches, "layered"]
+
+    def first(self, cases: int | None, questions: int | None) -> "Suite":
+        return replace(self, cases=[replace(case, questions=case.questions[:questions]) for case in self.cases[:cases]])
+
+
+def read_suite(file: str, labelled: bool = True) -> Suite:
+    """Without `labelled`, only the conversations are read."""
+    shipped = file == EXAMPLE and not Path(file).is_file()
+    path = _EXAMPLE_FILE if shipped else Path(file)
+    records = read_records(path)
+    if all(isinstance(record.value, dict) and "role" in record.value for record in records):
+        records = [records[0]._replace(value=[record.value for record in records])]
+    stem = path.stem.removesuffix(".questions")
+    documents = _read_documents(path.with_name(f"{stem}.docs.jsonl"))
+    known = {str(document.id) for document in documents}
+    cases = [_case(record, known) if labelled else Case(_dialogue(record)) for record in records]
+    schema = _read_schema(path.with_name(f"{stem}.schema.json")) if labelled else None
+    return Suite(EXAMPLE if shipped else path.name, cases, documents, schema, EXAMPLE_BUDGET if shipped else None)
+
+
+def _dialogue(record: Record) -> Dialogue:
+    value = {"messages": record.value} if isinstance(record.value, list) else record.value
+    if not isinstance(value, dict):
+        raise record.error("expected an object with `messages`")
+    wire = RESPONSES if "input" in value and "messages" not in value else CHAT
+    messages = value.get(wire.field)
+    if isinstance(messages, str) and wire is RESPONSES:
+        messages = [{"role": "user", "content": messages}]
+    if messages is None and value.get("question"):
+        messages = []
+    if not isinstance(messages, list):
+        raise record.error(f"expected a list in `{wire.field}`; the fields are {', '.join(value) or 'none'}")
+    for index, message in enumerate(messages):
+        if not isinstance(message, dict) or (wire is CHAT and message.get("role") not in ROLES):
+            raise record.error(f"message {index} must be an object with a `role` of {', '.join(ROLES)}")
+    fields = {name: value[name] for name in _REQUEST_FIELDS if value.get(name)}
+    if not isinstance(fields.get("model", ""), str):
+        raise record.error("`model` must be a string")
+    dialogue = Dialogue(record.place if value.get("id") is None else str(value["id"]), messages, fields, wire)
+    if not (value.get("question") or value.get("questions")) and next(dialogue.request_ends(), None) is None:
+        raise record.error("the conversation has no user message")
+    return dialogue
+
+
+def _case(record: Record, known_docs: set[str]) -> Case:
+    dialogue = _dialogue(record)
+    written = _converted(record, record.value if isinstance(record.value, dict) else {}, _Written)
+    asks = any(getattr(written, name) is not None for name in _Labels.__struct_fields__ if name != "category")
+    labels = [*([written] if asks else []), *(written.questions or ())]
+    questions = [_question(record, dialogue, item, written.category, known_docs) for item in labels]
+    ends = set(dialogue.request_ends())
+    for index in written.states or ():
+        if index + 1 not in ends:
+            raise record.error(f"`states` names message {index}, which is not the last of a request")
+    for index in written.switches or ():
+        if not 0 <= index < len(dialogue.messages):
+            raise record.error(f"`switches` names message {index}, but there are {len(dialogue.messages)}")
+    collections = None if written.collections is None else tuple(written.collections)
+    return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, collections)
+
+
+def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: object, known_docs: set[str]) -> Question:
+    contents = dialogue.contents
+    if not labels.question and (not contents or contents[-1].role not in ("user", "tool")):
+        raise record.error("give a `question`, or end the conversation with a user message")
+    docs, wrong_docs = _texts(labels.docs), _texts(labels.wrong_docs)
+    if known_docs and (unknown := [name for name in docs + wrong_docs if name not in known_docs]):
+        raise record.error(f"the documents file has no id {unknown[0]!r}")
+    return Question(
+        text=labels.question or next((item.text for item in reversed(contents) if item.role == "user"), ""),
+        appended=bool(labels.question),
+        category=str(labels.category or category or ""),
+        evidence=[_evidence(record, dialogue, item) for item in _listed(labels.evidence)],
+        points=[spellings for point in _listed(labels.points) if (spellings := _texts(point))],
+        avoid=_texts(labels.avoid),
+        answers=_texts(labels.answer) + _texts(labels.answers),
+        docs=docs,
+        wrong_docs=wrong_docs,
+        switch=labels.switch,
+    )
+
+
+def _evidence(record: Record, dialogue: Dialogue, item: int | str) -> str:
+    contents = dialogue.contents
+    if isinstance(item, str):
+        if not item.strip() or not any(item in content.transcript() for content in contents):
+            raise record.error(f"the evidence {item[:60]!r} is in none of the messages")
+        return item
+    if not 0 <= item < len(contents):
+        raise record.error(f"the evidence names message {item}, but they run from 0 to {len(contents) - 1}")
+    return contents[item].transcript()
+
+
+def _read_documents(path: Path) -> list[Document]:
+    documents: dict[str, Document] = {}
+    for record in read_records(path) if path.is_file() else ():
+        document = _converted(record, record.value, Document)
+        if documents.setdefault(str(document.id), document) is not document:
+            raise record.error(f"the id {document.id!r} is used twice")
+    return list(documents.values())
+
+
+def _read_schema(path: Path) -> Json | None:
+    """A JSON schema, or `{"slots": {NAME: {"description", "values"}}}`."""
+    if not path.is_file():
+        return None
+    schema = read_json(path)
+    if isinstance(schema, dict) and "properties" in schema:
+        return schema
+    slots = schema.get("slots") if isinstance(schema, dict) else None
+    if not (isinstance(slots, dict) and all(isinstance(slot, dict) for slot in slots.values())):
+        raise UsageError(f"{path} must be a JSON schema with `properties`, or hold an object for each of `slots`.")
+    # Labels also use values such as "dontcare" that such lists leave out, so they are examples and not an enum.
+    renamed = {"description": "description", "values": "examples"}
+    return {"properties": {name: {renamed[k]: slot[k] for k in renamed if k in slot} for name, slot in slots.items()}}
+
+
+def _converted(record: Record, value: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(value, kind, str_keys=True)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise record.error(str(error).replace("`$.", "`")) from None
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _texts(value: Any) -> list[str]:
+    return [str(item) for item in _listed(value) if str(item).strip()]

@@ -1,0 +1,181 @@
+"""A real upstream as the answering model, the summariser and the extractor. Every reply is kept, so a run resumes."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from gateway.background import Tasks, describe
+from gateway.call import Call
+from gateway.config import Config
+from gateway.errors import UsageError
+from gateway.intake import resolve_alias
+from gateway.memory.model_calls import CallFailed, ModelCalls, OwnCall, Question
+from gateway.upstream.answer import read_answer
+from gateway.upstream.catalog import Catalog, Profile, upstream_model
+from gateway.upstream.listing import Listings
+from gateway.upstream.providers import refuses_sampling, reply_cap_field
+from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, read_up_to
+from middleware.cache import MIB
+from middleware.codec import dumps, fingerprint, loads, printable
+from middleware.prompt import Prompt
+from middleware.wire import CHAT
+
+T = TypeVar("T")
+
+KEY_VARIABLE = "CONTEXT_GATEWAY_API_KEY"
+_RETRY_SECONDS = (0.5, 2, 8)
+_ANSWER_TOKENS = 400
+_REASONING_TOKENS = 4000
+# The upstream refused this prompt. Any other error would meet the next one too, and says nothing about a mode.
+_REFUSALS = (400, 413, 422)
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    key: str = ""
+    status: int | None = None
+    text: str = ""
+    error: str | None = None
+    #: Of one of the gateway's own calls, in uncached input tokens.
+    cost: float = 0
+
+
+class Journal:
+    """Replies by the hash of what was asked. A changed mode or case asks again only for the prompts that changed."""
+
+    def __init__(self, path: Path, fresh: bool) -> None:
+        self.path = path
+        self.replies: dict[str, Reply] = {}
+        for row in path.read_bytes().split(b"\n") if path.is_file() and not fresh else ():
+            with suppress(msgspec.DecodeError, UnicodeError):  # a run that was killed leaves half a line
+                reply = msgspec.json.decode(row, type=Reply)
+                self.replies[reply.key] = reply
+        self.earlier = set(self.replies)
+
+    def add(self, reply: Reply) -> None:
+        self.replies[reply.key] = reply
+        if reply.status == 200:  # a refusal costs nothing to get again, and its cause may be mended by then
+            with self.path.open("ab") as file:
+                file.write(b"\n" + msgspec.json.encode(reply))
+
+
+class Live:
+    def __init__(self, model: str, key: str, journal: Journal, transport: Transport, catalog: Catalog) -> None:
+        self.model = model
+        self.catalog = catalog
+        self.journal = journal
+        self.reused: set[str] = set()
+        self._key = key
+        self._transport = transport
+        self._own_cost = 0.0
+        self._stopped: UsageError | None = None
+
+    def authorise(self, call: Call) -> None:
+        call.credential, call.has_gateway_key = self._key, not self._key  # the operator may spend their own keys
+        call.headers = [("Authorization", f"Bearer {self._key}")] if self._key else []
+
+    def take_own_cost(self) -> float:
+        """What the gateway's own calls cost since last time. They fail open, so their fatal errors surface here."""
+        if self._stopped:
+            raise self._stopped
+        cost, self._own_cost = self._own_cost, 0.0
+        return cost
+
+    async def profile(self, call: Call, model: str | None) -> Profile:
+        upstream = call.config.upstream_for(model) if model else call.upstream
+        return await self.catalog.profile(call, upstream, model or call.model)
+
+    async def ask(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
+        async def send() -> Reply:
+            made: list[OwnCall] = []
+            try:
+                text = await ModelCalls(self._transport, self.catalog, made.append).ask(call, question, str)
+            except CallFailed as error:
+                return Reply(status=made[0].status, error=str(error), cost=made[0].cost)
+            return Reply(status=200, text=text, cost=made[0].cost)
+
+        try:
+            reply = await self._reply(call, ascii(question).encode(), send)
+        except UsageError as error:
+            self._stopped = error
+            raise CallFailed(str(error)) from None
+        self._own_cost += reply.cost
+        if reply.error:
+            raise CallFailed(reply.error)
+        return parse(reply.text)
+
+    async def answer(self, call: Call, prompt: Prompt) -> Reply:
+        wire, known_as = prompt.request.envelope.wire, upstream_model(call.upstream, call.model)
+        cap = _ANSWER_TOKENS + _REASONING_TOKENS * refuses_sampling(known_as)
+        body = loads(prompt.body())
+        body.pop("prompt_cache_key", None)  # it differs by mode, and equal prompts should share one answer
+        body |= {reply_cap_field(known_as): cap} if wire is CHAT else {"max_output_tokens": cap, "store": False}
+        if (await self.profile(call, None)).takes_sampling and "top_p" not in body:
+            body.setdefault("temperature", 0)
+        headers = [*call.headers, ("Content-Type", "application/json")]
+
+        async def send() -> Reply:
+            try:
+                response = await self._transport.post(call, call.upstream, f"/v1/{wire.path}", dumps(body), headers)
+                try:
+                    answer = read_answer((await read_up_to(response, 4 * MIB))[0])
+                finally:
+                    response.close()
+            except TRANSPORT_ERRORS as error:
+                return Reply(error=describe(error) if isinstance(error, OSError) else type(error).__name__)
+            if response.status == 200 and not answer.error and (answer.text or answer.finish_reason):
+                return Reply(status=200, text=answer.text)
+            problem = f"the upstream answered {response.status}: {answer.error or 'no completion'}"
+            return Reply(status=None if response.status == 200 else response.status, error=problem)
+
+        return await self._reply(call, dumps(body), send)
+
+    async def _reply(self, call: Call, asked: bytes, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        key = fingerprint(dumps([call.upstream.url, call.upstream.litellm, call.model]), asked).hex()
+        if key in self.journal.earlier:
+            self.reused.add(key)
+        if known := self.journal.replies.get(key):
+            return known
+        reply = await send()
+        for seconds in _RETRY_SECONDS:
+            if reply.status is not None and reply.status not in (408, 429) and reply.status < 500:
+                break
+            await asyncio.sleep(seconds)
+            reply = await send()
+        reply.key, reply.text = key, printable(call.redact(reply.text))
+        reply.error = reply.error and printable(call.redact(reply.error))
+        if reply.status != 200 and reply.status not in _REFUSALS:
+            hint = f" The key is read from {KEY_VARIABLE}, or from the variable that --key-env names."
+            raise UsageError(
+                f"The run stopped at a call to {call.model}: {reply.error}.{hint * (reply.status in (401, 403))} "
+                "The same command resumes it."
+            )
+        self.journal.add(reply)
+        return reply
+
+
+@asynccontextmanager
+async def open_live(config: Config, model: str, key_variable: str | None, journal: Journal) -> AsyncIterator[Live]:
+    key = _key(config, model, key_variable)
+    transport, tasks = Transport(config.settings.timeouts), Tasks()
+    try:
+        yield Live(model, key, journal, transport, Catalog(Listings(transport, tasks)))
+    finally:
+        await tasks.finish(0)
+        await transport.close()
+
+
+def _key(config: Config, model: str, variable: str | None) -> str:
+    """OpenAI's own variable is read only for OpenAI, so that its key never reaches another provider by default."""
+    if variable:
+        if not os.environ.get(variable):
+            raise UsageError("--key-env takes the name of an environment variable, and that one is not set.")
+        return os.environ[variable].strip()
+    upstream = config.upstream_for(resolve_alias(config, model)[0])
+    is_openai = urlsplit(upstream.url or "").hostname == "api.openai.com"
+    return (os.environ.get(KEY_VARIABLE) or (os.environ.get("OPENAI_API_KEY", "") if is_openai else "")).strip()

@@ -1,0 +1,80 @@
+"""The HTML report: one file, with no script and nothing fetched."""
+
+import math
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+
+from gateway.evaluation.results import percent, ratio, tables, whole
+from middleware.codec import Json, printable
+
+_CASES_SHOWN = 200
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 820, 20, 330
+_LABEL_HEIGHT, _CHARACTER_WIDTH = 15, 7.5
+_QUALITY = {"score": "Answer score", "kept": "Key information kept", "facts_kept": "Exact facts kept"}
+
+
+class Dot(NamedTuple):
+    label: str
+    x: float
+    y: float
+    low: float
+    high: float
+    label_x: float
+    label_y: float
+    about: str
+
+
+def render_report(results: Json) -> str:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters.update(percent=percent, whole=whole)
+    template = environment.from_string(files("gateway.evaluation").joinpath("report.html").read_text("utf-8"))
+    cases = sorted(zip(*results["items"].values(), strict=True), key=_shortfall, reverse=True)
+    shown = {"cases": cases[:_CASES_SHOWN], "case_count": len(cases), "modes": list(results["items"])}
+    return printable(template.render(results=results, tables=tables(results), plot=_plot(results["modes"]), **shown))
+
+
+def _shortfall(items: tuple[Json, ...]) -> float:
+    return sum(1 - item[name] for item in items for name in ("kept", "score") if item[name] is not None)
+
+
+def _plot(modes: list[Json]) -> Json | None:
+    name = next((name for name in _QUALITY if any(row[name] is not None for row in modes)), None)
+    if name is None:
+        return None
+    # Modes that did the same share a dot.
+    same: dict[tuple[float, float], list[Json]] = {}
+    for row in modes:
+        if row[name] is not None:
+            same.setdefault((round(row["bill"], 2), round(row[name], 3)), []).append(row)
+    widest = max(1.0, *(bill for bill, _ in same))
+    unit = 10.0 ** math.floor(math.log10(widest / 5))
+    step = next(unit * size for size in (1, 2, 2.5, 5, 10) if unit * size * 6 >= widest)
+    steps = math.floor(widest / step + 1e-9) + 1
+
+    def x(bill: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * bill / (steps * step), 1)
+
+    def y(share: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
+
+    dots: list[Dot] = []
+    for (bill, share), rows in sorted(same.items(), key=lambda item: -item[0][1]):
+        label = ", ".join(row["mode"] for row in rows)
+        low, high = rows[0].get(f"{name}_interval") or (share, share)
+        width = _CHARACTER_WIDTH * len(label)
+        left, top = x(bill) + 10 if x(bill) + width < _RIGHT else x(bill) - 10 - width, y(share) + 4
+        for other in sorted(dots, key=lambda dot: dot.label_y):
+            beside = other.label_x - width < left < other.label_x + _CHARACTER_WIDTH * len(other.label)
+            top = other.label_y + _LABEL_HEIGHT if beside and abs(top - other.label_y) < _LABEL_HEIGHT else top
+        about = f"{label}: {percent(share)}, bill {ratio(bill)}"
+        dots.append(Dot(label, x(bill), y(share), y(low), y(high), left, top, about))
+    return {
+        "quality": _QUALITY[name],
+        "dots": dots,
+        "box": (_LEFT, _RIGHT, _TOP, _BOTTOM),
+        "x_ticks": [(x(step * number), f"{step * number:g}") for number in range(steps + 1)],
+        "y_ticks": [(y(number / 4), f"{number / 4:.0%}") for number in range(5)],
+        "untouched": x(1),
+    }
