@@ -10,7 +10,7 @@ from middleware.text.language import language
 
 _SMALLEST_STUBBED = 80
 _STUB_EXCERPT = 20
-_MARKUP_LINE = re.compile(r"\s*(?:</?[\w-]+>|[A-Z]+:|```\w*)?\s*")
+_MARKUP_LINE = re.compile(r"\s*(?:</?[\w-]+>|<[\w-]+>0</[\w-]+>|[A-Z]+:|```\w*)?\s*")
 
 
 def edited(conversation: Conversation, data: Json, tokens: int | None = None) -> Message:

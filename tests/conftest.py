@@ -1,11 +1,13 @@
 import os
 import uuid
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 from sqlalchemy import make_url
 
 from tests.support.gateway import ADMIN_TOKEN, Gateway
+from tests.support.process import served
 from tests.support.upstream import Upstream
 
 settings.register_profile(
@@ -65,3 +67,9 @@ async def start(upstream, db, tmp_path):
 @pytest.fixture
 async def gateway(start):
     return await start()
+
+
+@pytest.fixture
+def spawn(upstream, db):
+    """`async with spawn(*flags)` runs a gateway as a process of its own."""
+    return partial(served, upstream.url, db)

@@ -13,6 +13,7 @@ _FAILURE = re.compile(
 )
 _COMMAND = re.compile(r"```[^\n]*\n(.*?)```", re.DOTALL)
 _MAX_STEPS = 80
+_FAILURES_FAVOURED = 3
 _WORDS = {
     "en": ("done", "open, failed", "user", "assistant", "({} earlier steps are not listed)"),
     "zh": ("已完成", "未完成，出错", "用户", "助手", "（另有 {} 个更早的步骤未列出）"),
@@ -40,6 +41,7 @@ class Digest(Layer, frozen=True):
         frame = self.frame(scene, language)
         lines: dict[int, str] = {}
         succeeded_later = set()
+        open_steps: list[int] = []
         while end > conversation.lead and len(lines) < _MAX_STEPS:
             unit = conversation.unit_of(end - 1)
             end = unit.start
@@ -55,9 +57,12 @@ class Digest(Layer, frozen=True):
             if failure is None:
                 succeeded_later.add(action)
             if failure is None or action not in succeeded_later:
+                open_steps += [] if failure is None else [end]
                 outcome = gist(conversation, failure or outputs[0], 16)
                 lines[end] = line(f"[{done if failure is None else failed}] {action} -> {outcome}")
-        ranked = sorted(lines, key=lambda index: (conversation.opens_turn(index), index), reverse=True)
+        # The user's words first, then the last few failures, then the latest steps.
+        favoured = {index for index in lines if conversation.opens_turn(index)} | set(open_steps[:_FAILURES_FAVOURED])
+        ranked = sorted(lines, key=lambda index: (index in favoured, index), reverse=True)
         kept = sorted(compress(ranked, fitting(scene, map(lines.__getitem__, ranked), limit - frame.tokens - 16)))
         left_out = len(lines) - len(kept) + sum(position < end for position in conversation.cuts)
         note = [line(omitted.format(left_out))] if left_out and kept else []

@@ -7,7 +7,7 @@ from middleware.layers.base import SPEAKERS, Block, Layer, line
 from middleware.recall_index import RecallIndex, Scores
 from middleware.recall_need import Need, Reason, allowance, need_of
 from middleware.scene import Scene
-from middleware.text.intent import edges
+from middleware.text.intent import edges, is_small_talk
 from middleware.text.language import Language
 from middleware.text.terms import terms
 
@@ -47,8 +47,11 @@ class Recall(Layer, frozen=True):
 
     def need(self, scene: Scene) -> Need | None:
         conversation = scene.conversation
+        if scene.window.start > conversation.current_turn:
+            return None  # the turn's own tool chain is being cut, and has the better claim to the room
         need = need_of(conversation.messages[conversation.current_turn])
-        if self.always or (scene.window.start >= conversation.current_turn and not scene.gathered.new_topic):
+        lost_context = scene.window.start == conversation.current_turn and not scene.gathered.new_topic
+        if self.always or (lost_context and not is_small_talk(conversation.question)):
             if need and need.reason is Reason.REFERS_BACK:
                 return need
             return Need(

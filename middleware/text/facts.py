@@ -1,4 +1,7 @@
-"""Finds what must be copied exactly: identifiers, contacts, amounts, times, addresses, stated rules."""
+"""Finds what must be copied exactly: identifiers, contacts, amounts, times, addresses, stated rules.
+
+The patterns are slow, so cheap scans pick the sentences that they run on.
+"""
 
 import re
 from typing import NamedTuple
@@ -16,102 +19,135 @@ class Fact(NamedTuple):
 
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
-_NUMBER = r"\d[\d,]{0,20}(?:\.\d+)?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_NUMBER = r"\d(?:[\d,]{0,20}\d)?(?:\.\d+)?"
 _HAN_NUMBER = "[零一二两三四五六七八九十百千万亿]"
-_EDGE, _END = r"(?<![A-Za-z0-9_])", r"(?![A-Za-z0-9_])"
+_START, _END = r"(?<![A-Za-z0-9_])", r"(?![A-Za-z0-9_])"
+# Each kind's weight, and its patterns that start at the edge of a Latin word and in Chinese text.
 # Where two kinds match at one place, the earlier one here wins.
 _KINDS = {
-    "url": (9, rf"https?://[^\s<>\"'{HAN}，。；！？）]{{1,300}}(?<![.,;:!?)\]])"),
-    "email": (10, rf"{_EDGE}[A-Za-z0-9_.+-]{{1,64}}@[A-Za-z0-9-]{{1,63}}(?:\.[A-Za-z0-9-]{{1,63}})+"),
+    "url": (9, rf"https?://[^\s<>\"'{HAN}，。；！？）]{{1,300}}(?<![.,;:!?)\]])", ""),
+    "email": (10, r"[A-Za-z0-9_.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})+", ""),
     "date": (
         4,
-        rf"{_EDGE}(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?(?![\d-])|\d\d?/\d\d?/\d{{2,4}}{_END}"
-        rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?{_END}(?:,? \d{{4}})?|\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}(?:,? \d{{4}})?"
-        rf"|\d\d?[:：]\d\d(?: ?[apAP]\.?[mM]\b)?|\d\d? ?(?:[apAP]\.?[mM]\b|o'clock))"
-        rf"|(?:\d{{4}}年)?(?:\d\d?|{_HAN_NUMBER}{{1,2}})月(?:\d\d?|{_HAN_NUMBER}{{1,3}})[日号]"
-        rf"|(?:[上下中]午|早上|晚上|凌晨)(?:\d\d?|{_HAN_NUMBER}{{1,2}})[点时]半?|(?<!\d)\d\d?点半?"
-        r"|(?:周|星期|礼拜)[一二三四五六日天]|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b",
+        rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?(?![\d-])|\d\d?/\d\d?/\d{{2,4}}{_END}|(?:\d{{4}}年)?\d\d?月\d\d?[日号]"
+        rf"|{_MONTH} {_DAY}{_END}(?:,? \d{{4}})?|{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}})?"
+        r"|\d\d?[:：]\d\d(?: ?[apAP]\.?[mM]\b)?|\d\d? ?(?:[apAP]\.?[mM]\b|o'clock|点半?)"
+        r"|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b",
+        rf"{_HAN_NUMBER}{{1,2}}月{_HAN_NUMBER}{{1,3}}[日号]|(?:周|星期|礼拜)[一二三四五六日天]"
+        rf"|(?:[上下中]午|早上|晚上|凌晨)(?:\d\d?|{_HAN_NUMBER}{{1,2}})[点时]半?",
     ),
     "amount": (
         7,
-        rf"(?:[$€£¥￥]|\b(?:USD|EUR|GBP|RMB|CNY) ?){_NUMBER}(?:[kKmM]\b| million)?"
-        rf"|{_EDGE}{_NUMBER} ?(?:[万千亿]?(?:元|块|美元|欧元|港币)|[万亿%]|(?:dollars|euros|pounds|yuan|USD|EUR|RMB)\b)"
-        rf"|{_HAN_NUMBER}{{1,12}}(?:元|块钱|美元)",
+        rf"(?:[$€£¥￥]|(?:USD|EUR|GBP|RMB|CNY) ?){_NUMBER}(?:[kKmM]\b| million)?"
+        rf"|{_NUMBER} ?(?:[万千亿]?(?:元|块|美元|欧元|港币)|[万亿%]|(?:dollars|euros|pounds|yuan|USD|EUR|RMB)\b)",
+        rf"{_HAN_NUMBER}{{1,12}}(?:元|块钱|美元)",
     ),
     "address": (
         9,
-        rf"{_EDGE}\d{{1,6}}[A-Za-z]? (?:[A-Z0-9][\w.']{{0,20}} ){{1,4}}"
-        r"(?:Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Dr|Way|Court|Place|Terrace|Square)\b"
-        rf"|(?:路|街|大道|巷|胡同|弄)(?:\d{{1,5}}|{_HAN_NUMBER}{{1,5}})号(?:[\dA-Z院楼栋座层室单元号-]{{0,16}})",
+        r"\d{1,6}[A-Za-z]? (?:[A-Z0-9][\w.']{0,20} ){1,4}"
+        r"(?:Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Dr|Way|Court|Place|Terrace|Square)\b",
+        rf"(?:路|街|大道|巷|胡同|弄)(?:\d{{1,5}}|{_HAN_NUMBER}{{1,5}})号[\dA-Z院楼栋座层室单元号-]{{0,16}}",
     ),
     "phone": (
         10,
-        rf"{_EDGE}(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{4}}){_END}",
+        rf"(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{3,4}}){_END}",
+        "",
     ),
     "identifier": (
         10,
-        rf"{_EDGE}(?:#[A-Za-z]{{0,4}}\d{{3,}}|\d{{5,40}}"
-        r"|(?=[A-Za-z_-]{0,30}\d)(?!\d{1,4}(?:st|nd|rd|th|[a-z]{1,2}|-[a-z][a-z-]{1,20})\b)(?=[\d_-]{0,30}[A-Za-z]|[\d-]{9})"
+        r"(?:#[A-Za-z]{0,4}\d{3,}|\d{5,40}"
+        # Letters with digits, but not "3rd", "10kg" or "5-star".
+        r"|(?=[A-Za-z_-]{0,30}\d)(?!\d{1,4}(?:[a-z]{1,2}|-[a-z][a-z-]{1,20})\b)(?=[\d_-]{0,30}[A-Za-z]|[\d-]{10})"
         rf"[A-Za-z0-9][A-Za-z0-9_-]{{3,62}}[A-Za-z0-9]){_END}",
+        "",
     ),
 }
-_VALUE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, (_, pattern) in _KINDS.items()))
-_MAY_HOLD_VALUE = re.compile(r"[\d@元块点时月周]|://|day\b|星期|礼拜")
+_AT_WORD = "|".join(f"(?P<{kind}>{pattern})" for kind, (_, pattern, _) in _KINDS.items())
+_IN_CHINESE = "|".join(f"(?P<{kind}_zh>{pattern})" for kind, (_, _, pattern) in _KINDS.items() if pattern)
+_VALUE = re.compile(
+    rf"{_START}(?=[\dA-Z$€£¥￥#+(]|[a-z][a-z_.+-]*+[\dA-Z@:])(?:{_AT_WORD})|(?=[{HAN}])(?:{_IN_CHINESE})"
+)
+_MAY_HOLD_VALUE = re.compile(r"[0-9@/元块点时月周期拜号]")
+
 _LABEL = (
     r"\b(?:order|booking|reservation|confirmation|ticket|invoice|account|tracking|reference|case|policy"
     r"|passport|member|serial|pin|code|id|number|phone|address|room|flight|budget|deadline)\b"
     "|订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机|地址|房间|航班|预算|截止|验证码"
 )
-_LABELLED = re.compile(_LABEL, re.IGNORECASE)
-_CODE = re.compile(
-    rf"(?i:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{1,3}}?([A-Z]{{5,10}}|\d{{3,4}}[A-Z]?){_END}"
+_LABELLED = re.compile(_LABEL)
+# Too plain to be an identifier by itself, but one when a label stands before it.
+_PLAIN_CODE = re.compile(rf"{_START}(?:[A-Z]{{5,10}}|[A-Z]?\d{{3,4}}[A-Z]?){_END}")
+_LABEL_BEFORE = re.compile(rf"(?:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
+
+_IDENTITY = re.compile(
+    r"\b(?:my name(?: is|'s)|call me(?! (?:at|on|back|if|when)\b)) |我叫(?![你他她了])|我姓|我的名字|请叫我"
 )
-_CODE_ZH = re.compile(rf"(?:{_LABEL})号?码?[是为:：]?([A-Z]{{5,10}}|[A-Z]?\d{{3,4}}){_END}")
-_IDENTITY = re.compile(r"\b(?:[Mm]y name is|[Mm]y name's|[Cc]all me) [A-Z]|我叫(?![你他她了])|我姓|我的名字|请叫我")
 _RULE = re.compile(
-    r"\b(?:allergic|intolerant|vegetarian|vegan|must(?: not)?|mustn't|make sure|from now on|remember (?:that|to)"
-    r"|(?:i|we)(?:'d| would)? (?:prefer|rather|require)|(?:i|we) (?:can't|cannot|don't|do not|never) "
-    r"(?:eat|drink|want|use|do|take|make|have|like)|(?:i|we)(?:'m| am|'re| are| can| want)? only"
-    r"|only (?:on|in|at|use|after|before|available|\w+days?)|no (?:more|later|earlier) than|at (?:most|least) \d)\b"
+    r"\b(?:allergic|intolerant|vegetarian|vegan|must(?! (?:be|have|feel)\b)|mustn't|make sure|from now on"
+    r"|remember (?:that|to)|(?:i|we)(?:'d| would)? (?:prefer|rather|require)"
+    r"|(?:i|we) (?:can't|cannot|don't|do not|never) (?:eat|drink|want|use|do|take|make|like)"
+    r"|(?:i|we)(?:'m| am|'re| are| can| want)? only|only (?:on|in|at|use|after|before|available|\w+days?)"
+    r"|no (?:more|later|earlier) than|must be (?:under|over|in|at|by|before|after|done|ready|delivered|written))\b"
     r"|(?:^|[,:;] |please |and |but )(?:never|always|only|avoid|do not|don't(?! worry| know| think)|no \w+s)\b"
-    "|不要|不能|不许|不准|不得|禁止|必须|务必|只能|只要|只有|只在|只用|仅限|一定要|过敏|忌口|不吃|不喝"
-    "|别(?:用|再|给|发|加|打|放|写)|请勿|记住|偏好|更喜欢|不喜欢|不超过|不方便",
-    re.IGNORECASE,
 )
+_RULE_WORDS = frozenset(
+    {"allergic", "intolerant", "vegetarian", "vegan", "must", "mustn", "sure", "now", "remember", "prefer", "rather"}
+    | {"require", "can", "cannot", "don", "not", "never", "only", "no", "always", "avoid", "name", "call"}
+)
+_RULE_ZH = re.compile(
+    "不要|不能|不许|不准|不得|禁止|必须|务必|只能|只要|只有|只在|只用|仅限|一定要|过敏|忌口|不吃|不喝"
+    "|别(?:用|再|给|发|加|打|放|写)|请勿|记住|偏好|更喜欢|不喜欢|不超过|不方便"
+)
+_PUNCTUATION_TO_SPACE = bytes(byte if chr(byte).isalpha() and byte < 128 else 32 for byte in range(256))
 _CLAUSE_END = re.compile(r"[，；、]|[,;] ")
 _REACH = {"en": 70, "zh": 22}
 # A fact is stated near the start or the end of a message; the middle of a pasted file is for recall.
 _SCANNED = 6000
-_RULE_WEIGHT = 8
+_RULE_WEIGHT, _NAMED_WEIGHT, _LABEL_BONUS = 8, 11, 2
 
 
 def find_facts(text: str, rules: bool = True) -> list[Fact]:
     if len(text) > 2 * _SCANNED:
         text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
-    has_values = _MAY_HOLD_VALUE.search(text) is not None
-    if not (has_values or rules):
+    if not (rules or _may_hold_value(text)):
         return []
     facts = []
     for sentence in map(str.strip, sentences(text)):
-        if has_values:
-            for match in _VALUE.finditer(sentence):
-                kind = str(match.lastgroup)
-                quote = _quote(sentence, *match.span())
-                weight = _KINDS[kind][0] + 2 * bool(_LABELLED.search(quote))
-                facts.append(Fact(kind, match.group(), quote, weight))
+        if _may_hold_value(sentence):
+            facts += _values(sentence)
         if rules:
             facts += _statements(sentence)
     return facts
 
 
+def _may_hold_value(text: str) -> bool:
+    return "day" in text or _MAY_HOLD_VALUE.search(text) is not None
+
+
+def _values(sentence: str) -> list[Fact]:
+    facts = []
+    for match in _VALUE.finditer(sentence):
+        kind, quote = str(match.lastgroup).removesuffix("_zh"), _quote(sentence, *match.span())
+        weight = _KINDS[kind][0] + _LABEL_BONUS * bool(_LABELLED.search(quote.lower()))
+        facts.append(Fact(kind, match.group(), quote, weight))
+    return facts
+
+
 def _statements(sentence: str) -> list[Fact]:
     facts = []
-    if code := _CODE.search(sentence) or _CODE_ZH.search(sentence):
-        facts.append(Fact("identifier", code.group(1), _quote(sentence, *code.span()), 11))
-    if name := _IDENTITY.search(sentence):
+    lower = sentence.lower().replace("’", "'")
+    if sentence[1:] != lower[1:] or _MAY_HOLD_VALUE.search(sentence):
+        for code in _PLAIN_CODE.finditer(sentence):
+            if _LABEL_BEFORE.search(lower, max(code.start() - 30, 0), code.start()):
+                facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
+    words = lower.encode("ascii", "replace").translate(_PUNCTUATION_TO_SPACE).decode().split()
+    english, chinese = not _RULE_WORDS.isdisjoint(words), not lower.isascii()
+    if (english or chinese) and (name := _IDENTITY.search(lower)):
         quote = _quote(sentence, *name.span())
-        facts.append(Fact("identity", quote, quote, 11))
-    if (rule := _RULE.search(sentence)) and not sentence.endswith(("?", "？")):
+        facts.append(Fact("identity", quote, quote, _NAMED_WEIGHT))
+    rule = (english and _RULE.search(lower)) or (chinese and _RULE_ZH.search(lower))
+    if rule and not sentence.endswith(("?", "？")):
         quote = _quote(sentence, *rule.span())
         facts.append(Fact("rule", quote, quote, _RULE_WEIGHT))
     return facts

@@ -6,9 +6,10 @@ from middleware.text.sentences import sentences
 
 _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
+_PREPOSITION = "(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under)"
 _OPENER = r"^(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
 _ASKS = re.compile(
-    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under) )?"
+    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:{_PREPOSITION} )?"
     rf"(?:(?!what an? |how (?:cool|nice|\w+ful|\w+ing)\b){_WH}\b(?! (?:i|we|you|it|they|he|she)\b)"
     rf"|(?!have (?:a|an|fun)\b|can['’]?t wait|don['’]?t (?!you)|had an? |will do|(?:was|am) \w+ing){_AUXILIARY} \w+ \w"
     r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"

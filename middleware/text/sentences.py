@@ -1,18 +1,24 @@
 import re
 
-_END = re.compile(r"[。！？；!?\n]+[”’」』）)\"']*\s*|[.;]+[\"')\]]*\s+")
-_ABBREVIATION = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|St|No|Apt|vs|e\.g|i\.e|[A-Z]))$")
+# It opens with one character class, which lets the regex engine skip ahead quickly.
+_END = re.compile(r"[。！？；!?\n.;](?:(?<![.;])[。！？；!?\n]*[”’」』）)\"']*\s*|(?<=[.;])[.;]{0,9}[\"')\]]{0,3}\s+)")
+_ABBREVIATIONS = (" Mr", " Mrs", " Ms", " Dr", " St", " No", " Apt", " vs", "e.g", "i.e")
 
 
 def sentences(text: str) -> list[str]:
     """Pieces that join back into `text`."""
     pieces, start = [], 0
-    for end in _END.finditer(text):
-        at = end.start()
-        in_url = text[at] == "?" and end.end() == at + 1 and "://" in text[max(start, at - 200) : at]
-        in_quotation = end.group()[-1] in '”’」』）)"' and text[end.end() : end.end() + 1] in ("的", "，", "、", ",")
-        if in_url or in_quotation or (text[at] == "." and _ABBREVIATION.search(text, max(at - 4, 0), at)):
-            continue
-        pieces.append(text[start : end.end()])
-        start = end.end()
+    for match in _END.finditer(text):
+        at, end = match.span()
+        if text[at] == ".":
+            initial = text[at - 1 : at].isupper() and not text[at - 2 : at - 1].isalnum()
+            if initial or text.endswith(_ABBREVIATIONS, 0, at):
+                continue
+        elif end == at + 1:
+            if text[at] == "?" and "://" in text[max(start, at - 200) : at]:
+                continue
+        elif text[end : end + 1] in ("的", "，", "、", ",") and not text[end - 1].isspace():
+            continue  # a quotation inside a longer sentence
+        pieces.append(text[start:end])
+        start = end
     return [*pieces, text[start:]] if start < len(text) else pieces

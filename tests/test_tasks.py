@@ -1,0 +1,119 @@
+"""Task state. The extractor is scripted, so this is plumbing, not a model's skill."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.support.conversations import assistant, chat, requests_of, user
+from tests.support.upstream import error
+
+SLOTS = {"time": {"type": "string"}, "people": {"type": "integer", "minimum": 1}}
+BOOKING = {"triggers": {"keywords": ["book", "订"]}, "slots": {"properties": SLOTS, "required": ["time", "people"]}}
+TASKS = {"declared": {"table": BOOKING}}
+SCRIPT = {
+    "Book a table at 10 am.": {"task": "table", "status": "active", "slots": {"time": "10 am"}},
+    "No, make it the afternoon.": {"status": "active", "slots": {"time": "afternoon"}},
+    "算了，改成下午": {"status": "active", "slots": {"time": "下午"}},
+    "Is there parking nearby": {"status": "paused"},
+    "Four of us.": {"status": "active", "slots": {"people": 4}},
+    "Minus two.": {"status": "active", "slots": {"people": -2}},
+    "Never mind.": {"status": "abandoned"},
+}
+BOOK, CORRECT, CORRECT_ZH, ASIDE, FOUR, INVALID, ABANDON = SCRIPT
+
+
+def extractor(_, seen):
+    turns = seen.text.rpartition('<context kind="turns">')[2]
+    updates = [SCRIPT[line[6:]] for line in turns.splitlines() if line[6:] in SCRIPT] or [{"status": "none"}]
+    slots = {name: value for update in updates for name, value in update.get("slots", {}).items()}
+    return f"```json\n{json.dumps({**updates[0], **updates[-1], 'slots': slots})}\n```"
+
+
+@pytest.fixture
+async def gateway(start, upstream):
+    upstream.on_own_call = extractor
+    return await start(tasks=TASKS)
+
+
+async def say(gateway, *texts, **options):
+    messages = [message for text in texts for message in (user(text), assistant("OK."))][:-1]
+    return [await gateway.chat(request, **options) for request in requests_of(messages)]
+
+
+async def test_the_prompt_carries_current_values_and_marks_replaced_ones(gateway, upstream):
+    await say(gateway, BOOK, CORRECT, mode="task")
+    state = upstream.last.messages[-1]["content"]
+    assert "- time: afternoon\nStill needed: people\nReplaced, no longer valid: time was 10 am" in state
+    assert "Do not ask again" in state
+    assert [seen.headers["X-Context-Purpose"] for seen in upstream.own_calls] == ["task-state"] * 2
+    assert BOOK not in upstream.own_calls[1].text  # only the new turns are sent
+
+
+async def test_auto_enters_at_a_trigger_pauses_resumes_and_leaves(gateway, upstream):
+    responses = await say(gateway, "Hello", BOOK, ASIDE, FOUR, ABANDON, "Nice day.")
+    assert [r.headers["X-Context-Mode"] for r in responses] == ["full", "task", "task", "task", "full", "full"]
+    paused, resumed, abandoned = (seen.messages[-1]["content"] for seen in upstream.chats[2:5])
+    assert "paused" in paused
+    assert "changed the subject" not in paused  # the details still apply afterwards
+    assert "- time: 10 am\n- people: 4" in resumed
+    assert "10 am" not in abandoned
+    assert len(upstream.own_calls) == 4  # none before the trigger or after the end
+
+
+async def test_the_state_follows_edits_and_forks(gateway, upstream):
+    await say(gateway, BOOK, CORRECT, mode="task", session="s")
+    await say(gateway, BOOK, CORRECT_ZH, mode="task", session="s")
+    assert "- time: 下午" in upstream.last.text
+    assert "afternoon" not in upstream.last.text
+    assert len(upstream.own_calls) == 3
+
+
+@pytest.mark.parametrize("failure", [lambda *_: error("down", 500), lambda *_: "Sure! The time is late.", extractor])
+async def test_a_failed_or_invalid_update_keeps_the_old_state_and_the_turns(gateway, upstream, failure):
+    await say(gateway, BOOK, mode="task")
+    upstream.on_own_call = failure
+    uncovered = [assistant("OK."), user(INVALID), assistant("Hm."), *chat(40), user("So?")]
+    response = await gateway.chat([user(BOOK), *uncovered], "task")
+    assert "task state was not updated" in response.headers["X-Context-Warning"]
+    assert upstream.last.messages[1:-1] == uncovered[:-1]
+    assert "not reflected here yet" in upstream.last.text
+    assert "- time: 10 am" in upstream.last.text
+
+
+async def test_covered_turns_are_dropped_and_slots_can_be_inferred(start, upstream):
+    gateway = await start()
+    upstream.on_own_call = extractor
+    await gateway.chat([user(BOOK), assistant("OK."), *chat(40), user(FOUR)], "task")
+    assert len(upstream.last.messages) < 50
+    assert "- time: 10 am\n- people: 4" in upstream.last.text
+
+
+@pytest.mark.storage
+async def test_the_app_reads_and_overrides_the_state_of_its_own_session_only(gateway, upstream):
+    path = "/gateway/sessions/s/task"
+    await say(gateway, BOOK, session="s")
+    assert (await (await gateway.http.get(path)).json())["slots"] == {"time": "10 am"}
+    assert (await (await gateway.http.get(path, headers={"Authorization": "Bearer other"})).json())["slots"] == {}
+
+    refused = await gateway.http.patch(path, json={"slots": {"people": "many"}})
+    assert (refused.status, "people" in (await refused.json())["error"]["message"]) == (400, True)
+    await gateway.http.patch(path, json={"slots": {"time": "noon"}})
+    await say(gateway, BOOK, FOUR, session="s")
+    assert "- time: noon\n- people: 4" in upstream.last.text
+    await say(gateway, BOOK, session="another")
+    assert "noon" not in upstream.last.text
+
+
+@pytest.mark.storage
+async def test_concurrent_updates_from_two_processes_lose_nothing(spawn):
+    async with spawn() as one, spawn() as two:
+
+        async def update(number):
+            http = (one, two)[number % 2].http
+            response = await http.patch("/gateway/sessions/s/task", json={"slots": {f"slot{number}": number}})
+            assert response.status == 200, await response.text()
+
+        await asyncio.gather(*map(update, range(200)))
+        state = await (await one.http.get("/gateway/sessions/s/task")).json()
+    assert state["slots"] == {f"slot{number}": number for number in range(200)}
