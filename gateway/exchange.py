@@ -1,8 +1,8 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gateway.call import Call
 from gateway.rewriter import Rewrite
-from gateway.upstream.answer import Answer
+from gateway.upstream.answer import AnswerReader
 from gateway.upstream.catalog import Profile
 
 #: nginx's status for a client that left before the answer was complete.
@@ -19,7 +19,8 @@ class Exchange:
     rewrite: Rewrite | None = None
     status: int = CLIENT_LEFT
     error: str | None = None
-    streamed: bool = False
-    answer: Answer = field(default_factory=Answer)
-    overhead_ms: float | None = None
-    ttft_ms: float | None = None
+    #: Holds the answer's bytes, which are parsed when the row is made.
+    reader: AnswerReader | None = None
+    #: Readings of `time.perf_counter`.
+    sent_at: float | None = None
+    ended_at: float | None = None

@@ -10,7 +10,7 @@ from gateway.knowledge.service import Knowledge
 from gateway.memory.classifier import classify
 from gateway.memory.jobs import Jobs
 from gateway.memory.model_calls import Models
-from gateway.memory.summaries import Summaries
+from gateway.memory.summaries import gather_summary
 from gateway.memory.task_states import TaskStates
 from gateway.store.sessions import EMPTY, Sessions, SessionState
 from gateway.upstream.catalog import GUESS, Profile
@@ -21,7 +21,7 @@ from middleware.codec import Json, fingerprint
 from middleware.continuity import Continuity
 from middleware.markers import place_markers
 from middleware.modes import AUTO, Mode
-from middleware.plan import Plan, Terms, make_plan
+from middleware.plan import CLEARED, Plan, Terms, make_plan
 from middleware.prompt import Prompt
 from middleware.request import Request
 from middleware.routing.router import Route, last_topic_switch, opens_new_topic
@@ -52,7 +52,6 @@ class Rewriter:
         self._models = models
         self._knowledge = knowledge
         self._sessions = sessions
-        self._summaries = Summaries(jobs, models)
         self._tasks = TaskStates(jobs, models)
         self._continuity = Continuity()
         self._derived: Derived = ByteCache(48 * MIB)
@@ -154,9 +153,8 @@ class Rewriter:
             return
         await self._knowledge.compare_old_turns(call, plan)
         room = next((tokens for layer, tokens in plan.shares if layer.name == "summary"), 0)
-        if room and scene.window.start != scene.gathered.cleared:
-            gathered = await self._summaries.gather(call, scene.conversation, scene.window, room, may_summarise)
-            scene.gathered.summary, decisions["summary"] = gathered
+        if room:
+            decisions["summary"] = await gather_summary(self._jobs, self._models, call, scene, room, may_summarise)
 
 
 def with_app_values(derived: TaskState | None, session: SessionState) -> TaskState | None:
@@ -188,6 +186,8 @@ def _default_budget(call: Call) -> int | None:
 def _applied(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tuple[str, str]:
     mode = route.mode
     was_cut = plan.scene.window.edge > plan.request.conversation.lead
+    if prompt.cause == CLEARED:
+        return mode.name, f"{'auto' if inferred else route.reason}: the history was {CLEARED}"
     if was_cut and mode.definition.becomes:
         return mode.definition.becomes, f"{route.reason}; {mode.name} outgrew the budget"
     if inferred and not was_cut and not mode.instruction_per_turn and route.whole_until:

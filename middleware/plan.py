@@ -1,10 +1,10 @@
 """The first half of a rewrite: share out the budget and place the cut. What is gathered depends on it."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 
 from middleware.budget import Claim, ceiling, share
 from middleware.layers.base import JOIN_TOKENS, Layer
+from middleware.layers.facts import Facts
 from middleware.modes import Mode
 from middleware.pins import Pinned, Pins, find_pinned
 from middleware.prices import Prices
@@ -13,6 +13,8 @@ from middleware.scene import Derived, Gathered, Scene
 from middleware.window import Planner, Room, Window
 
 JSON_REMINDER = "Reply in JSON."
+CLEARED = "cleared at a topic switch"
+_FACTS_AFTER_CLEARING = Facts(limit=300, floor=160)
 _UNLIMITED = 1 << 40
 # Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
 _ROOM_STEP = 32
@@ -60,6 +62,8 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
 
     cautious = terms.whole_until is not None
     layers = [layer for layer in mode.layers if layer.active(gathered)]
+    if gathered.cleared and mode.layer(Facts.name) is None:
+        layers.append(_FACTS_AFTER_CLEARING)
     limit = recent.limit or max(available, 0)
     claims = [Claim(recent.floor, limit, (cautious and recent.roomy) or limit, recent.priority)]
     for layer in layers:
@@ -88,7 +92,7 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         window = Window(conversation.lead, conversation.lead, "")
         shares = [(layer, tokens) for layer, tokens in shares if layer.place == "turn"]
     else:
-        window = _cleared(request, planner.plan(hold=task.end if task else None), gathered.cleared)
+        window = _cleared(planner.plan(hold=task.end if task else None), gathered.cleared)
     scene = Scene(conversation, window, gathered, terms.prices, derived, carried(request, pinned, window.start))
     return Plan(request, mode, terms, budget, shares, instruction, needs_json_reminder, pinned, planner, scene)
 
@@ -104,11 +108,11 @@ def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False)
     return kept
 
 
-def _cleared(request: Request, window: Window, position: int) -> Window:
-    cuts = request.conversation.cuts
-    if position <= window.start or cuts[min(bisect_left(cuts, position), len(cuts) - 1)] != position:
+def _cleared(window: Window, position: int) -> Window:
+    if position <= window.start:
         return window
-    return Window(position, max(position, window.edge), "cleared at a topic switch", window.earlier)
+    upcoming = window.upcoming if (window.upcoming or 0) > position else None
+    return Window(position, max(position, window.edge), CLEARED, window.earlier, upcoming)
 
 
 def _instruction(request: Request, mode: Mode) -> str:

@@ -1,6 +1,7 @@
 """Reads request bodies. A client resends nearly the same bytes each turn, so only the new end is parsed."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ MAX_MESSAGES = 100_000
 _STRIDE = 512
 _SAMPLE = 96
 _MAX_LOOKBACK = 256
+# Takes the place of the known messages. It is random, so no client's own list can open with it.
+_STAND_IN = b'["%b"' % os.urandom(8).hex().encode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,17 +201,16 @@ def _open(body: bytes, wire: Wire, tenant: str) -> Envelope:
 
 def _resume(body: bytes, wire: Wire, tenant: str, known: KnownBody) -> Envelope | None:
     """Parse what follows the known prefix, behind a stand-in for it. None if that would be unsound."""
-    opening = b'{"%b":[{}' % wire.field.encode()
+    opening = b'{"%b":%b' % (wire.field.encode(), _STAND_IN)
     rest = opening + body[len(known.prefix) :]
     try:
         fields = split_object(rest)
     except (msgspec.DecodeError, ValueError):
         return None  # reading the whole body reports the right byte offset
     array = fields[wire.field]
-    start = len(opening) - len(b"[{}")
-    if not array.startswith(b"[{}") or not rest.startswith(array, start):
+    if not array.startswith(_STAND_IN):
         return None  # the field is repeated, and its last value counts
-    end = len(known.prefix) + len(array[:-1].rstrip()) - len(b"[{}")
+    end = len(known.prefix) + len(array[:-1].rstrip()) - len(_STAND_IN)
     if not known.fields_before.keys().isdisjoint(fields):
         end = 0
     fields = {**known.fields_before, **fields, wire.field: b"[]"}

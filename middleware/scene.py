@@ -65,6 +65,11 @@ class Scene:
     def has_dropped(self) -> bool:
         return self.window.start > self.conversation.lead
 
+    @property
+    def origin(self) -> int:
+        """Where the history that may be summarised or recalled begins."""
+        return max(self.conversation.lead, self.gathered.cleared)
+
     def key(self, position: int) -> Hashable:
         """Identifies the messages before `position`, for caching what is derived from them."""
         conversation = self.conversation

@@ -68,7 +68,12 @@ async def test_both_prompts_and_the_answer_are_rebuilt_exactly(start, upstream, 
 
 
 async def test_storage_grows_linearly_even_with_a_clock_and_an_image(gateway):
-    image = user([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 200_000}}])
+    image = user(
+        [
+            {"type": "text", "text": "See."},
+            {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 200_000}},
+        ]
+    )
     sizes = []
     for number, request in enumerate(requests_of([image, assistant("A cat."), *chat(119)]), 1):
         await gateway.chat([system(f"It is second {number}."), *request], "sliding", tools=TOOLS)

@@ -46,7 +46,7 @@ def read(reader, body, wire=CHAT):
 def test_a_growing_body_reads_as_json_does(before, after, more, indent, wire):
     reader = Reader()
     for end in range(len(more) + 1):
-        body = json.dumps({**before, wire.field: [], **after, wire.field: OPENING + more[:end]}, indent=indent)  # noqa: F602
+        body = json.dumps({**before, wire.field: [], **after, wire.field: OPENING + more[:end]}, indent=indent)
         assert read(reader, body.encode(), wire) == {**json.loads(body), "added": 1}
 
 

@@ -55,7 +55,7 @@ async def test_auto_enters_at_a_trigger_pauses_resumes_and_leaves(gateway, upstr
     assert [r.headers["X-Context-Mode"] for r in responses] == ["full", "task", "task", "task", "full", "full"]
     paused, resumed, abandoned = (seen.messages[-1]["content"] for seen in upstream.chats[2:5])
     assert "paused" in paused
-    assert "changed the subject" not in paused  # the details still apply afterwards
+    assert "do not apply to this message" in paused
     assert "- time: 10 am\n- people: 4" in resumed
     assert "10 am" not in abandoned
     assert len(upstream.own_calls) == 4  # none before the trigger or after the end

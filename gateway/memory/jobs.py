@@ -39,7 +39,7 @@ class Jobs:
     def __init__(self, store: MemoStore, tasks: Tasks) -> None:
         self._store = store
         self._tasks = tasks
-        self._running: dict[Address, _Job] = {}
+        self._running: dict[tuple[str, str, bytes], _Job] = {}
         self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
         self._failures: ByteCache[tuple[str, str], _Failure] = ByteCache(MIB)
 
@@ -81,7 +81,7 @@ class Jobs:
     async def after_others(self, kind: str, variant: str, keys: Sequence[bytes]) -> None:
         """Lets a job build on one that is still running for an earlier part of the same history."""
         for key in keys:
-            if job := self._running.get(Address(kind, variant, key)):
+            if job := self._running.get((kind, variant, key)):
                 await asyncio.wait([job.task])
                 return
 

@@ -1,6 +1,7 @@
 """Finds the summary for a cut, and has the next one written before it is needed."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
 from functools import lru_cache
 
 import msgspec
@@ -11,14 +12,15 @@ from gateway.memory.jobs import Jobs
 from gateway.memory.model_calls import Models
 from gateway.memory.summariser import Summariser
 from gateway.store.memos import Address
-from middleware.codec import fingerprint
+from middleware.codec import Json, fingerprint
 from middleware.conversation import Conversation
 from middleware.layers.facts import stated_facts, strongest
-from middleware.scene import Summary
-from middleware.window import Window
+from middleware.scene import Scene, Summary
 
 KIND = "summary"
 _FRAME_TOKENS = 40
+# Lengths go in steps, so that a slightly different budget finds the same summaries.
+_LENGTH_STEP = 100
 _CHECKPOINTS_SEARCHED = 400
 
 
@@ -36,67 +38,76 @@ class StoredSummary(msgspec.Struct, frozen=True):
 decode_summary = msgspec.json.Decoder(StoredSummary).decode
 
 
-class Summaries:
-    def __init__(self, jobs: Jobs, models: Models) -> None:
-        self._jobs = jobs
-        self._models = models
+async def gather_summary(jobs: Jobs, models: Models, call: Call, scene: Scene, room: int, may_write: bool) -> Json:
+    """Puts the best summary there is into the scene, and returns what the log should say about it."""
+    conversation, window, settings = scene.conversation, scene.window, call.config.settings.summary
+    limit = max((room - _FRAME_TOKENS) // _LENGTH_STEP, 1) * _LENGTH_STEP
+    variant = _variant(settings.model or call.model, settings.prompt, limit, conversation.chain[scene.origin])
+    series = _Series(jobs, models, call, conversation, scene.origin, limit, variant)
+    may_write = may_write and room >= _LENGTH_STEP and not call.calls_nothing
+    notes: Json = {}
+    if window.start > scene.origin:
+        found = await series.latest([window.start])
+        if found is None:
+            if may_write:
+                await jobs.wait(call, series.start(window.start), settings.wait)
+            found = await series.latest([window.start, *series.before(window.start)])
+        scene.gathered.summary = found and Summary(found[1].text, found[0])
+        if found is None or found[0] < window.start:
+            failure = jobs.last_failure(call, variant)
+            notes["state"] = f"failed ({failure})" if failure else "not ready"
+            if may_write:
+                call.warn(f"the summary {'has' if failure else 'is'} {notes['state']}; excerpts stand in")
+        elif found[1].facts:
+            notes["facts_kept"] = round(found[1].facts_kept / found[1].facts, 2)
+    if may_write and window.upcoming and not await series.latest([window.upcoming]):
+        series.start(window.upcoming)
+    return notes
 
-    async def gather(
-        self, call: Call, conversation: Conversation, window: Window, room: int, may_write: bool
-    ) -> tuple[Summary | None, dict[str, object]]:
-        """The best summary there is for `window`, and what the log should say about it."""
-        # In steps of 100, so that a slightly different budget finds the same summaries.
-        limit = max((room - _FRAME_TOKENS) // 100 * 100, 100)
-        settings, jobs, start = call.config.settings.summary, self._jobs, window.start
-        variant = _variant(settings.model or call.model, settings.prompt, limit)
-        may_write = may_write and room >= 100
-        found = None
-        notes: dict[str, object] = {}
-        if start > conversation.lead:
-            address = Address(KIND, variant, conversation.chain[start])
-            if (found := await self._latest(call, conversation, variant, [start])) is None:
-                if may_write:
-                    jobs.start(call, address, lambda: self._write(call, conversation, variant, start, limit))
-                    await jobs.wait(call, address, settings.wait)
-                found = await self._latest(call, conversation, variant, [start, *_before(conversation, start)])
-            if found is None or found[0] < start:
-                failure = jobs.last_failure(call, variant)
-                notes["state"] = f"failed ({failure})" if failure else "not ready"
-                if may_write and not call.calls_nothing:
-                    call.warn(f"the summary {'has' if failure else 'is'} {notes['state']}; excerpts stand in")
-            elif found[1].facts:
-                notes["facts_kept"] = round(found[1].facts_kept / found[1].facts, 2)
-        upcoming = window.upcoming
-        if upcoming and may_write and not await self._latest(call, conversation, variant, [upcoming]):
-            address = Address(KIND, variant, conversation.chain[upcoming])
-            jobs.start(call, address, lambda: self._write(call, conversation, variant, upcoming, limit))
-        return (Summary(found[1].text, found[0]) if found else None), notes
 
-    async def _latest(
-        self, call: Call, conversation: Conversation, variant: str, positions: list[int]
-    ) -> tuple[int, StoredSummary] | None:
-        found = await self._jobs.find(call, variant, [conversation.chain[position] for position in positions])
+@dataclass(slots=True)
+class _Series:
+    """The summaries of one branch, each of which builds on the one before."""
+
+    jobs: Jobs
+    models: Models
+    call: Call
+    conversation: Conversation
+    origin: int
+    limit: int
+    variant: str
+
+    def before(self, position: int) -> list[int]:
+        """Where an earlier summary could end, latest first."""
+        cuts = self.conversation.cuts
+        found = bisect_left(cuts, position)
+        return cuts[max(found - _CHECKPOINTS_SEARCHED, bisect_right(cuts, self.origin)) : found][::-1]
+
+    async def latest(self, positions: list[int]) -> tuple[int, StoredSummary] | None:
+        found = await self.jobs.find(self.call, self.variant, self._keys(positions))
         return (positions[found[0]], decode_summary(found[1])) if found else None
 
-    async def _write(self, call: Call, conversation: Conversation, variant: str, end: int, limit: int) -> str:
-        earlier = _before(conversation, end)
-        await self._jobs.after_others(KIND, variant, [conversation.chain[position] for position in earlier])
-        base = await self._latest(call, conversation, variant, earlier)
-        start, previous = (base[0], base[1].text) if base else (conversation.lead, "")
-        summariser = Summariser(self._models, call, conversation, limit, conversation.language(end))
+    def start(self, end: int) -> Address:
+        address = Address(KIND, self.variant, self.conversation.chain[end])
+        self.jobs.start(self.call, address, lambda: self._write(end))
+        return address
+
+    def _keys(self, positions: list[int]) -> list[bytes]:
+        return [self.conversation.chain[position] for position in positions]
+
+    async def _write(self, end: int) -> str:
+        conversation, earlier = self.conversation, self.before(end)
+        await self.jobs.after_others(KIND, self.variant, self._keys(earlier))
+        base = await self.latest(earlier)
+        start, previous = (base[0], base[1].text) if base else (self.origin, "")
+        summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
         text, skipped = await summariser.write(previous, start, end)
-        facts = await compute(call.heavy, lambda: strongest(stated_facts(conversation, start, end)))
+        facts = await compute(self.call.heavy, lambda: strongest(stated_facts(conversation, start, end)))
         values = [stated.fact.value for stated in facts if stated.fact.kind not in ("rule", "identity")]
         kept = sum(value in text for value in values)
         return msgspec.json.encode(StoredSummary(text, start, end, len(values), kept, skipped)).decode()
 
 
-def _before(conversation: Conversation, position: int) -> list[int]:
-    """Where an earlier summary of this branch could end, latest first."""
-    found = bisect_left(conversation.cuts, position)
-    return conversation.cuts[max(found - _CHECKPOINTS_SEARCHED, 0) : found][::-1]
-
-
-@lru_cache(maxsize=128)
-def _variant(model: str, prompt: str | None, limit: int) -> str:
-    return fingerprint(repr((KIND, model, prompt, limit)).encode())[:8].hex()
+@lru_cache(maxsize=1024)
+def _variant(model: str, prompt: str | None, limit: int, origin: bytes) -> str:
+    return fingerprint(repr((KIND, model, prompt, limit)).encode(), origin)[:8].hex()

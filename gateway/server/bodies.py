@@ -8,7 +8,7 @@ from aiohttp import web
 from gateway.upstream.transport import Reply
 from middleware.errors import BadRequest
 
-_DIRECT_WRITE = 16 * 1024
+_IDLE_CHECKS = 4
 
 
 async def read_body(request: web.BaseRequest, limit: int) -> bytes:
@@ -40,35 +40,39 @@ async def pump(
 
     The client's connection is then cut as well, since a clean end would pass for a finished answer.
     """
-    transport = request.transport
+    transport, loop = request.transport, asyncio.get_running_loop()
     if transport is None:
         raise ConnectionResetError
-    await response.prepare(request)
-    chunk = first
-    while True:
-        if chunk:
-            if observe:
-                observe(chunk)
-            if len(chunk) + transport.get_write_buffer_size() < _DIRECT_WRITE:
-                await response.write(chunk)
-            else:
-                await _write_to_slow_reader(transport, response, chunk, idle)
-        try:
-            chunk = await reply.read_some()
-        except Exception as error:
-            transport.close()
-            return error
-        if not chunk:
-            await response.write_eof()
-            return None
+    write = (await response.prepare(request) or request.writer).write
+    chunk, writing, quiet_checks = first, False, 0
+    timer: asyncio.TimerHandle
 
+    def check_idle() -> None:
+        """One timer for the whole stream, since setting one for each chunk costs as much as relaying it."""
+        nonlocal quiet_checks, timer
+        quiet_checks += 1
+        if quiet_checks > _IDLE_CHECKS:
+            deadline.reschedule(0)
+        else:
+            timer = loop.call_later(idle / _IDLE_CHECKS, check_idle)
 
-async def _write_to_slow_reader(
-    transport: asyncio.Transport, response: web.StreamResponse, chunk: bytes, idle: float
-) -> None:
+    timer = loop.call_later(idle / _IDLE_CHECKS, check_idle)
     try:
-        async with asyncio.timeout(idle):
-            await response.write(chunk)
-    except TimeoutError:
-        transport.abort()
-        raise ConnectionResetError from None
+        async with asyncio.timeout(None) as deadline:
+            while chunk or (chunk := await reply.read_some()):
+                if observe:
+                    observe(chunk)
+                writing = True
+                await write(chunk)
+                chunk, writing, quiet_checks = b"", False, 0
+            writing = True
+            await response.write_eof()
+    except Exception as error:
+        if writing:
+            transport.abort()
+            raise ConnectionResetError from error
+        transport.close()
+        return error
+    finally:
+        timer.cancel()
+    return None

@@ -1,5 +1,8 @@
 """Serves a chat request in either wire format: read, rewrite, forward, record."""
 
+import asyncio
+import time
+
 from aiohttp import web
 
 from gateway.background import compute, logger
@@ -11,9 +14,9 @@ from gateway.server.errors import error_response, json_response, upstream_failur
 from gateway.server.headers import open_call, read_options, relayed, report
 from gateway.server.identity import check_access
 from gateway.services import Services
-from gateway.store.rows import milliseconds_since
 from gateway.store.transcripts import transcript_of
 from gateway.upstream.answer import AnswerReader
+from gateway.upstream.catalog import Profile, after_overflow
 from gateway.upstream.overflow import read_overflow
 from gateway.upstream.transport import TRANSPORT_ERRORS, Reply, read_up_to
 from middleware.cache import MIB
@@ -29,7 +32,6 @@ async def serve_chat(services: Services, request: web.BaseRequest, wire: Wire) -
     try:
         return await _serve(services, request, exchange, wire)
     except ConnectionError:
-        exchange.status = CLIENT_LEFT
         return web.Response(status=CLIENT_LEFT)
     except Exception as error:
         if not isinstance(error, BadRequest):
@@ -43,6 +45,7 @@ async def serve_chat(services: Services, request: web.BaseRequest, wire: Wire) -
         if exchange.status == CLIENT_LEFT:
             exchange.error = "the client disconnected"
         if not exchange.call.dry_run:
+            exchange.ended_at = time.perf_counter()
             services.writer.record(exchange)
 
 
@@ -64,9 +67,11 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
 
     reply, start = await _send(services, exchange, envelope)
     try:
-        if reply.status >= 400 and await _shrink(services, exchange, reply.status, start):
+        if reply.status >= 400 and (taught := await _shrink(services, exchange, reply.status, start)):
             reply.close()
             reply, start = await _send(services, exchange, envelope)
+            if reply.status < 400:
+                services.catalog.remember(call, taught)
         return await _relay(request, exchange, reply, start)
     finally:
         reply.close()
@@ -84,63 +89,56 @@ async def _send(services: Services, exchange: Exchange, envelope: Envelope) -> t
     call, rewrite = exchange.call, exchange.rewrite
     encode = rewrite.prompt.body if rewrite and not call.config.settings.shadow else envelope.passed_on
     body = await compute(call.heavy, encode)
-    exchange.overhead_ms = exchange.overhead_ms or milliseconds_since(call.started)
+    exchange.sent_at = exchange.sent_at or time.perf_counter()
     try:
-        reply = await services.transport.post(call, call.upstream, call.path, body, call.headers)
-        try:
-            wanted = reply.status >= 400 or _is_short(reply)
-            return reply, (await read_up_to(reply, _READ_WHOLE_BYTES))[0] if wanted else b""
-        except BaseException:
-            reply.close()
-            raise
+        async with asyncio.timeout(call.config.settings.timeouts.idle):
+            reply = await services.transport.post(call, call.upstream, call.path, body, call.headers)
+            try:
+                wanted = reply.status >= 400 or _is_short(reply)
+                return reply, (await read_up_to(reply, _READ_WHOLE_BYTES))[0] if wanted else b""
+            except BaseException:
+                reply.close()
+                raise
     except TRANSPORT_ERRORS as error:
         raise upstream_failure(call.upstream.name, error) from None
 
 
-async def _shrink(services: Services, exchange: Exchange, status: int, body: bytes) -> bool:
-    """After a context-overflow error, learn the limit and rewrite. True if the prompt came out smaller."""
+async def _shrink(services: Services, exchange: Exchange, status: int, body: bytes) -> Profile | None:
+    """After a context-overflow error, rewrite for the real limit. Returns it if the prompt came out smaller."""
     call, first, profile = exchange.call, exchange.rewrite, exchange.profile
     if first is None or profile is None or first.untouchable or call.config.settings.shadow:
-        return False
+        return None
     if (overflow := read_overflow(status, body)) is None:
-        return False
-    profile = services.catalog.learn(call, profile, overflow, first.prompt.tokens)
+        return None
+    profile = after_overflow(profile, overflow, first.prompt.tokens)
     call.warnings.clear()
     second = await services.rewriter.rewrite(call, first.prompt.request, profile)
     if second.prompt.tokens >= first.prompt.tokens:
-        return False
+        return None
     call.warn(f"the upstream refused the prompt as too long; it was retried for a window of {profile.window} tokens")
     exchange.rewrite, exchange.profile = second, profile
-    return True
+    return profile
 
 
 async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, start: bytes) -> web.StreamResponse:
-    call = exchange.call
     headers = [*relayed(reply.headers()), *report(exchange)]
-    exchange.streamed = reply.is_event_stream
-    reader = AnswerReader(exchange.streamed, has_first_token=not exchange.streamed)
+    reader = exchange.reader = AnswerReader(reply.is_event_stream)
+    if _is_short(reply):
+        reader.feed(start)
+        whole = web.Response(body=start, status=reply.status, headers=headers)
+        await whole.prepare(request)
+        await whole.write_eof()
+        exchange.status = reply.status
+        return whole
 
-    def observe(chunk: bytes) -> None:
-        reader.feed(chunk)
-        if exchange.ttft_ms is None and reader.has_first_token and reply.status < 400:
-            exchange.ttft_ms = milliseconds_since(call.started)
-
+    headers += [("X-Accel-Buffering", "no")] * reader.streamed
+    response = web.StreamResponse(status=reply.status, headers=headers)
     try:
-        response: web.StreamResponse
-        if _is_short(reply):
-            observe(start)
-            response = web.Response(body=start, status=reply.status, headers=headers)
-            await response.prepare(request)
-            await response.write_eof()
-            failure = None
-        else:
-            headers += [("X-Accel-Buffering", "no")] * exchange.streamed
-            response = web.StreamResponse(status=reply.status, headers=headers)
-            failure = await pump(request, response, reply, call.config.settings.timeouts.idle, start, observe)
-    finally:
-        exchange.answer = reader.finish()
-        if exchange.answer.complete:
+        failure = await pump(request, response, reply, exchange.call.config.settings.timeouts.idle, start, reader.feed)
+    except BaseException:
+        if reader.finish().complete:
             exchange.status = reply.status  # SDKs hang up at the final event, without waiting for the end
+        raise
     exchange.status = reply.status
     if failure is not None:
         exchange.status, exchange.error = 502, f"the upstream broke off its answer ({type(failure).__name__})"

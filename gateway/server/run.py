@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import logging
 import multiprocessing
 import signal
@@ -31,12 +32,11 @@ def serve(config: Config) -> None:
     logger.setLevel(logging.INFO)
     _allow_many_connections()
     with listen(config.settings.host, config.settings.port) as listener:
-        # Loaded before workers fork, so that they share the pages.
         load_tokenizer()
-        model_table()
         if config.settings.workers == 1:
             _run(_work(config, listener, announce=True))
         else:
+            _warm_up()  # before the workers fork, so that they share the pages
             _run(_prepare_database(config))
             _supervise(config, listener)
 
@@ -89,7 +89,14 @@ async def _work(config: Config, listener: socket.socket, announce: bool) -> None
         sys.setswitchinterval(0.001)
         if announce:
             _announce(services, port)
+        await asyncio.to_thread(_warm_up)
         await stop.wait()
+
+
+def _warm_up() -> None:
+    """What a request would otherwise load at first use."""
+    model_table()
+    importlib.import_module("middleware.recall_ranking")
 
 
 def _announce(services: Services, port: int) -> None:

@@ -1,5 +1,6 @@
 """Connections, and the few places where SQLite and PostgreSQL differ."""
 
+import asyncio
 import os
 import secrets
 import sqlite3
@@ -7,9 +8,11 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import aiosqlite
 from sqlalchemy import Connection, Executable, Row, Table, event, inspect, make_url, select, text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -29,6 +32,17 @@ class StoreUnavailable(Exception):
 STORE_ERRORS = (SQLAlchemyError, sqlite3.Error, OSError, StoreUnavailable)
 _LOOKUP_SECONDS = 0.5
 _REST_SECONDS = 2
+_BUSY_SECONDS = 5
+_ROWS_AT_ONCE, _FEW_ROWS = (256, 64, 16), 16
+_PRAGMAS = (
+    "PRAGMA journal_mode=WAL",
+    "PRAGMA synchronous=NORMAL",
+    "PRAGMA journal_size_limit=67108864",
+    "PRAGMA wal_autocheckpoint=8000",
+    "PRAGMA cache_size=-8000",
+    "PRAGMA secure_delete=FAST",
+    "PRAGMA temp_store=MEMORY",
+)
 _MIGRATION_LOCK = 0x6374_7801
 
 
@@ -48,7 +62,9 @@ class Database:
         self.name = str(self.path or url.render_as_string(hide_password=True))
         if self.is_sqlite and url.database not in (None, "", ":memory:"):
             url = url.set(drivername="sqlite+aiosqlite", database=str(self.path))
-            self.engine = create_async_engine(url, connect_args={"timeout": 5}, hide_parameters=True)
+            self.engine = create_async_engine(
+                url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True, pool_use_lifo=True
+            )
             event.listen(self.engine.sync_engine, "connect", _tune_sqlite)
         elif backend in ("postgresql", "postgres"):
             options = {"timeout": 5, **({"ssl": url.query["sslmode"]} if "sslmode" in url.query else {})}
@@ -61,6 +77,8 @@ class Database:
             raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.")
         self._tasks = Tasks()
         self._direct: sqlite3.Connection | None = None
+        self._single: aiosqlite.Connection | None = None
+        self._connecting = asyncio.Lock()
         self._resting_until = 0.0
         self._statements: dict[Any, str] = {}
 
@@ -86,6 +104,8 @@ class Database:
         await self._tasks.finish(6)
         if self._direct:
             self._direct.close()
+        if self._single:
+            await self._single.close()
         await self.engine.dispose()
 
     @asynccontextmanager
@@ -147,7 +167,31 @@ class Database:
         if table not in self._statements:
             statement = self.insert(table).on_conflict_do_nothing().inline()
             self._statements[table] = str(statement.compile(dialect=self.engine.dialect))
-        await connection.exec_driver_sql(self._statements[table], list(rows))
+        sql = self._statements[table]
+        if not self.is_sqlite or len(rows) < _FEW_ROWS:
+            await connection.exec_driver_sql(sql, list(rows))
+            return
+        # With a statement for each row, sqlite3 would contend for the interpreter's lock after every one.
+        one_row = f"({', '.join('?' * len(rows[0]))})"
+        while len(rows) >= _FEW_ROWS:
+            # A few fixed sizes, so that prepared statements are reused.
+            size = next(size for size in _ROWS_AT_ONCE if size <= len(rows))
+            values = tuple(chain.from_iterable(rows[:size]))
+            await connection.exec_driver_sql(sql.replace(one_row, ", ".join([one_row] * size)), values)
+            rows = rows[size:]
+        await self.insert_new(connection, table, rows)
+
+    async def change(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
+        """One statement as its own transaction. On SQLite that is one trip to the driver's thread, not ten."""
+        if self.path is None:
+            async with self.write() as connection:
+                result = await connection.execute(text(sql), parameters)
+                return result.all() if result.returns_rows else []
+        async with self._connecting:
+            if self._single is None:
+                self._single = await aiosqlite.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+                await self._single.executescript(";".join(_PRAGMAS))
+        return list(await self._single.execute_fetchall(sql, parameters))
 
     def timestamp(self, seconds: float) -> datetime | str:
         """A time as `insert_new` takes it."""
@@ -165,13 +209,8 @@ class Database:
 
 def _tune_sqlite(connection: Any, _: object) -> None:
     cursor = connection.cursor()
-    for pragma in (
-        "journal_mode=WAL",
-        "synchronous=NORMAL",
-        "journal_size_limit=67108864",
-        "secure_delete=FAST",
-    ):
-        cursor.execute(f"PRAGMA {pragma}")
+    for pragma in _PRAGMAS:
+        cursor.execute(pragma)
     cursor.close()
 
 

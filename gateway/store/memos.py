@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
-
-from sqlalchemy import ColumnElement, delete, select, update
+from typing import Any, NamedTuple, Protocol
 
 from gateway.call import Call
-from gateway.store.database import Database, utc
-from gateway.store.schema import memos
+from gateway.store.database import Database
+
+_UNFINISHED = "key = :key AND variant = :variant AND value IS NULL"
 
 
 class Address(NamedTuple):
@@ -43,36 +42,28 @@ class DatabaseMemos:
         return {row[0]: row[1] for row in await self._database.lookup(sql, variant=variant, **named)}
 
     async def claim(self, call: Call, address: Address, seconds: float) -> bool:
-        now = time.time()
-        statement = (
-            self._database.insert(memos)
-            .values(**_row(call, address), leased_until=now + seconds)
-            .on_conflict_do_update(
-                index_elements=_KEY,
-                set_={"leased_until": now + seconds},
-                where=memos.c.value.is_(None) & (memos.c.leased_until < now),
-            )
-        )
-        async with self._database.write() as connection:
-            return bool((await connection.execute(statement)).rowcount)
+        lapsed = "leased_until = excluded.leased_until WHERE memos.value IS NULL AND memos.leased_until < :now"
+        return bool(await self._upsert(call, address, lapsed, value=None, until=time.time() + seconds, now=time.time()))
 
     async def publish(self, call: Call, address: Address, value: str) -> str:
-        statement = self._database.insert(memos).values(**_row(call, address), value=value)
-        changes = {"value": value, "leased_until": None}
-        statement = statement.on_conflict_do_update(index_elements=_KEY, set_=changes, where=memos.c.value.is_(None))
-        async with self._database.write() as connection:
-            await connection.execute(statement)
-            stored = select(memos.c.value).where(memos.c.key == address.key, memos.c.variant == address.variant)
-            return str(await connection.scalar(stored))
+        first_stays = "value = coalesce(memos.value, excluded.value), leased_until = NULL"
+        return str((await self._upsert(call, address, first_stays, value=value, until=None))[0][0])
 
     async def renew(self, address: Address, seconds: float) -> None:
-        lease = update(memos).where(_unfinished(address)).values(leased_until=time.time() + seconds)
-        async with self._database.write() as connection:
-            await connection.execute(lease)
+        sql = f"UPDATE memos SET leased_until = :until WHERE {_UNFINISHED}"
+        await self._database.change(sql, until=time.time() + seconds, key=address.key, variant=address.variant)
 
     async def release(self, address: Address) -> None:
-        async with self._database.write() as connection:
-            await connection.execute(delete(memos).where(_unfinished(address)))
+        await self._database.change(f"DELETE FROM memos WHERE {_UNFINISHED}", key=address.key, variant=address.variant)
+
+    async def _upsert(self, call: Call, address: Address, otherwise: str, **values: Any) -> Sequence[Sequence[Any]]:
+        sql = f"""
+            INSERT INTO memos (key, variant, kind, created_at, tenant, session_id, request_id, value, leased_until)
+            VALUES (:key, :variant, :kind, :created, :tenant, :session, :request, :value, :until)
+            ON CONFLICT (key, variant) DO UPDATE SET {otherwise} RETURNING value"""
+        owner = {"tenant": call.tenant, "session": call.session_id, "request": call.request_id}
+        created = self._database.timestamp(time.time())
+        return await self._database.change(sql, **address._asdict(), **owner, created=created, **values)
 
 
 class LocalMemos:
@@ -95,15 +86,3 @@ class LocalMemos:
 
     async def release(self, address: Address) -> None:
         """There is no other process to hand over to."""
-
-
-_KEY = ["key", "variant"]
-
-
-def _row(call: Call, address: Address) -> dict[str, object]:
-    owner = {"tenant": call.tenant, "session_id": call.session_id, "request_id": call.request_id}
-    return {**address._asdict(), **owner, "created_at": utc()}
-
-
-def _unfinished(address: Address) -> ColumnElement[bool]:
-    return (memos.c.key == address.key) & (memos.c.variant == address.variant) & memos.c.value.is_(None)

@@ -3,12 +3,13 @@
 import time
 from typing import Any
 
-from gateway.call import new_request_id
+from gateway.call import Call, new_request_id
 from gateway.exchange import Exchange
 from gateway.memory.model_calls import OwnCall
 from gateway.store.database import Database
 from gateway.store.ledger import Unsettled
 from gateway.store.schema import logs
+from gateway.upstream.answer import Answer
 from middleware.codec import printable
 from middleware.continuity import previous_end
 from middleware.savings import Usage, footprint
@@ -17,8 +18,8 @@ _EMPTY_ROW: dict[str, Any] = dict.fromkeys(logs.columns.keys())
 _QUESTION_CHARACTERS = 200
 
 
-def log_row(database: Database, exchange: Exchange) -> tuple[dict[str, Any], Unsettled | None]:
-    call, rewrite, answer, profile = exchange.call, exchange.rewrite, exchange.answer, exchange.profile
+def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dict[str, Any], Unsettled | None]:
+    call, rewrite, reader, profile = exchange.call, exchange.rewrite, exchange.reader, exchange.profile
     settings = call.config.settings
     row = _EMPTY_ROW.copy()
     row.update(
@@ -32,15 +33,17 @@ def log_row(database: Database, exchange: Exchange) -> tuple[dict[str, Any], Uns
         api=exchange.api,
         mode=call.mode,
         status=exchange.status,
-        streamed=exchange.streamed,
+        streamed=reader is not None and reader.streamed,
         shadow=settings.shadow,
         prompt_tokens=answer.prompt_tokens,
         cached_tokens=answer.cached_tokens,
         cache_write_tokens=answer.written_tokens,
         completion_tokens=answer.completion_tokens,
-        overhead_ms=exchange.overhead_ms,
-        ttft_ms=exchange.ttft_ms,
-        duration_ms=milliseconds_since(call.started),
+        overhead_ms=_milliseconds(call, exchange.sent_at),
+        ttft_ms=_milliseconds(call, reader.first_token_at)
+        if reader and (reader.streamed or exchange.status < 400)
+        else None,
+        duration_ms=_milliseconds(call, exchange.ended_at),
         settings_version=call.config.version,
     )
     if error := exchange.error or (settings.log.content and answer.error):
@@ -93,5 +96,5 @@ def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:
     )
 
 
-def milliseconds_since(started: float) -> float:
-    return int((time.perf_counter() - started) * 100_000) / 100
+def _milliseconds(call: Call, moment: float | None) -> float | None:
+    return None if moment is None else int((moment - call.started) * 100_000) / 100

@@ -20,6 +20,7 @@ from gateway.store.ledger import Ledger, Unsettled
 from gateway.store.rows import log_row, model_call_row
 from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
+from gateway.upstream.answer import Answer
 from middleware.cache import MIB
 from middleware.codec import printable
 
@@ -30,6 +31,7 @@ DROPPED = "dropped_log_rows"
 CONTENT_LOCK = 0x6374_7802
 _BATCH_ROWS = 500
 _ROW_BYTES = 4000
+_FRESH_ROWS, _FRESH_BYTES = 24, 4 * MIB
 
 
 @dataclass(slots=True)
@@ -50,7 +52,8 @@ class LogWriter:
         self._ledger = Ledger()
         self._totals = Totals(database)
         self._queue: deque[_Entry] = deque()
-        self._bytes = 0
+        self._fresh: list[Exchange] = []
+        self._bytes = self._fresh_bytes = 0
         self._flushing = asyncio.Lock()
         self._unsaved_drops = 0
         self.dropped = 0
@@ -59,14 +62,15 @@ class LogWriter:
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return len(self._queue) + len(self._fresh)
 
     def record(self, exchange: Exchange) -> None:
-        try:
-            self._add(self._entry(exchange))
-        except Exception:
-            logger.exception("Request %s could not be logged", exchange.call.request_id)
-            self._drop()
+        """Rows are made a few dozen at a time, which takes a third of the CPU of making each alone."""
+        self._fresh.append(exchange)
+        self._fresh_bytes += len(exchange.rewrite.prompt.request.envelope.body) if exchange.rewrite else 0
+        self._fresh_bytes += 16 * exchange.reader.size if exchange.reader else 0  # parsing it is the slow part
+        if len(self._fresh) >= _FRESH_ROWS or self._fresh_bytes > _FRESH_BYTES:
+            self._queue_fresh()
 
     def record_model_call(self, own: OwnCall) -> None:
         self._add(_Entry(_ROW_BYTES // 4, model_call=model_call_row(self._database, own)))
@@ -81,6 +85,7 @@ class LogWriter:
     async def flush(self) -> None:
         """Writes what is queued now. What the database cannot take stays for the next try."""
         async with self._flushing:
+            self._queue_fresh()
             left, size = len(self._queue), _BATCH_ROWS
             while left > 0 or self._unsaved_drops:
                 batch = list(islice(self._queue, min(size, left)))
@@ -102,13 +107,23 @@ class LogWriter:
                 self._report(None)
             return None
 
+    def _queue_fresh(self) -> None:
+        fresh, self._fresh, self._fresh_bytes = self._fresh, [], 0
+        for exchange in fresh:
+            try:
+                self._add(self._entry(exchange))
+            except Exception:
+                logger.exception("Request %s could not be logged", exchange.call.request_id)
+                self._drop()
+
     def _entry(self, exchange: Exchange) -> _Entry:
         call, rewrite = exchange.call, exchange.rewrite
-        entry = _Entry(_ROW_BYTES, *log_row(self._database, exchange))
+        read = exchange.reader.finish() if exchange.reader else Answer()
+        entry = _Entry(_ROW_BYTES, *log_row(self._database, exchange, read))
         if rewrite is not None and call.config.settings.log.content:
             history, frame = entry.chains = self._transcripts.chains(call, rewrite.prompt)
             plan = call.redact(msgspec.json.encode(outline_of(rewrite.prompt, rewrite.decisions)).decode())
-            answer = printable(call.redact(exchange.answer.text)) or None
+            answer = printable(call.redact(read.text)) or None
             entry.detail = (call.request_id, history.head, frame.head, plan, answer)
             entry.size += history.size + frame.size + len(plan) + len(answer or "")
         return entry

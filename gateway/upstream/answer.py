@@ -1,6 +1,7 @@
 """Reads usage and the answer on the side of a response. Nothing here can hurt what the client receives."""
 
 import re
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,24 +105,33 @@ class AnswerReader:
     """Chunks are only collected as they pass, and parsed in batches."""
 
     streamed: bool
-    has_first_token: bool = False
+    #: A reading of `time.perf_counter`.
+    first_token_at: float | None = None
     _answer: Answer = field(default_factory=Answer)
     _pending: list[bytes] = field(default_factory=list)
     _size: int = 0
     _parse_at: int = _BATCH_BYTES
 
     def feed(self, chunk: bytes) -> None:
-        if self._size > _MAX_EVENT_BYTES:
-            self._pending, self._size, self._parse_at = [], 0, _BATCH_BYTES
-        if not self.has_first_token:
-            before = self._pending[-1][-40:] if self._pending else b""
-            self.has_first_token = _FIRST_TOKEN.search(before + chunk) is not None
         self._pending.append(chunk)
         self._size += len(chunk)
-        if self._size > self._parse_at and self.streamed:
+        if self.first_token_at is None:
+            if not self.streamed or _FIRST_TOKEN.search(b"".join(self._pending[-3:])):
+                self.first_token_at = time.perf_counter()
+        if self._size > self._parse_at:
+            self._make_room()
+
+    @property
+    def size(self) -> int:
+        return self._size + len(self._answer.text)
+
+    def _make_room(self) -> None:
+        if self.streamed:
             complete, _, rest = b"".join(self._pending).rpartition(b"\n")
             self._pending, self._size, self._parse_at = [rest], len(rest), max(2 * len(rest), _BATCH_BYTES)
             self._take(_events(complete))
+        if self._size > _MAX_EVENT_BYTES:
+            self._pending, self._size, self._parse_at = [], 0, _BATCH_BYTES
 
     def finish(self) -> Answer:
         data, self._pending = b"".join(self._pending), []
@@ -154,7 +164,7 @@ class AnswerReader:
 
 
 def read_answer(body: bytes) -> Answer:
-    reader = AnswerReader(streamed=False, has_first_token=True)
+    reader = AnswerReader(streamed=False)
     reader.feed(body)
     return reader.finish()
 

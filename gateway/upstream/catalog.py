@@ -64,18 +64,21 @@ class Catalog:
             return _taught(profile, *lesson[1:])
         return profile
 
-    def learn(self, call: Call, profile: Profile, overflow: Overflow, sent_tokens: int) -> Profile:
+    def remember(self, call: Call, taught: Profile) -> None:
         """Kept by tenant: one client's unusual content should not shrink everyone's prompts."""
-        margin = profile.margin
-        if overflow.counted:
-            margin = max(margin, math.ceil(10 * overflow.counted / max(sent_tokens, 1)) / 10)
-        window = min(overflow.limit or profile.window, profile.window)
-        if window / margin >= min(profile.usable_window, sent_tokens * 1.25) and not (
-            overflow.limit and window < profile.window
-        ):
-            window = min(window, int(sent_tokens * margin * 0.9))  # no usable figure: all we know is "less"
-        self._lessons.put((call.tenant, call.upstream.url, call.model), (time.monotonic(), window, margin), 500)
-        return _taught(profile, window, margin)
+        lesson = (time.monotonic(), taught.window, taught.margin)
+        self._lessons.put((call.tenant, call.upstream.url, call.model), lesson, 500)
+
+
+def after_overflow(profile: Profile, overflow: Overflow, sent_tokens: int) -> Profile:
+    """The profile as an overflow error corrects it."""
+    margin = profile.margin
+    if overflow.counted:
+        margin = max(margin, math.ceil(10 * overflow.counted / max(sent_tokens, 1)) / 10)
+    window = min(overflow.limit or profile.window, profile.window)
+    if (window, margin) == (profile.window, profile.margin):
+        window = int(sent_tokens * margin * 0.9)  # no new figure: all that is known is "less"
+    return _taught(profile, window, margin)
 
 
 def _taught(profile: Profile, window: int, margin: float) -> Profile:

@@ -42,6 +42,8 @@ class HttpReply:
 
 class Transport:
     def __init__(self, timeouts: Timeouts, connections: int = 0) -> None:
+        # Callers of `post` watch for silence themselves, more cheaply.
+        self._connect_only = aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect)
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=connections, keepalive_timeout=4),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect, sock_read=timeouts.idle),
@@ -61,7 +63,9 @@ class Transport:
             return await litellm_bridge.post(call, upstream, path, body, headers, key)
         url, headers = address(call, upstream, path, headers)
         headers.append(("Accept-Encoding", "identity"))
-        return HttpReply(await self.session.post(url, data=body, headers=headers, allow_redirects=False))
+        return HttpReply(
+            await self.session.post(url, data=body, headers=headers, allow_redirects=False, timeout=self._connect_only)
+        )
 
     async def close(self) -> None:
         await self.session.close()

@@ -31,7 +31,7 @@ class Digest(Layer, frozen=True):
     }
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        key = (self, limit, scene.key(scene.window.start), len(scene.carried))
+        key = (self, limit, scene.origin, scene.key(scene.window.start), len(scene.carried))
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
@@ -42,7 +42,7 @@ class Digest(Layer, frozen=True):
         lines: dict[int, str] = {}
         succeeded_later = set()
         open_steps: list[int] = []
-        while end > conversation.lead and len(lines) < _MAX_STEPS:
+        while end > scene.origin and len(lines) < _MAX_STEPS:
             unit = conversation.unit_of(end - 1)
             end = unit.start
             if end in scene.carried or conversation.messages[end].role == "system":

@@ -1,26 +1,18 @@
-from collections import Counter
-from collections.abc import Sequence
+from __future__ import annotations
 
-import numpy as np
+from typing import TYPE_CHECKING
 
 from middleware.layers.base import SPEAKERS, Block, Layer, line
-from middleware.recall_index import RecallIndex, Scores
 from middleware.recall_need import Need, Reason, allowance, need_of
 from middleware.scene import Scene
 from middleware.text.intent import edges, is_small_talk
 from middleware.text.language import Language
 from middleware.text.terms import terms
 
-# An answer often sits beside the message that matches, and a subject runs on for some turns.
-_NEIGHBOURS = np.array([0.08, 0.15, 1.0, 0.4, 0.2])
-_STRETCH = np.hanning(25) / np.hanning(25).sum()
-_FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.45
-_COST_POWER = 0.2
+if TYPE_CHECKING:  # it needs numpy, which is slow to import, so it is loaded after start-up
+    from middleware.recall_index import RecallIndex
+
 _CONTEXT_WEIGHT = 0.15
-_DENSE_WEIGHT = 0.8
-# A passing question earns recall only if one entry holds this much of it.
-_PASSING_MATCH = 0.6
-_FLOOR = 0.03
 _MISSES_BEFORE_FULL = 6
 
 
@@ -40,6 +32,8 @@ class Recall(Layer, frozen=True):
     documents_only: bool = False
 
     def index(self, scene: Scene) -> RecallIndex:
+        from middleware.recall_index import RecallIndex
+
         def extend(index: RecallIndex, start: int, end: int) -> RecallIndex:
             return index.extended(scene.conversation, start, end, self.documents_only)
 
@@ -74,16 +68,13 @@ class Recall(Layer, frozen=True):
         if limit < frame.tokens + 20:
             decision["skipped"] = "not worth its price"
             return None
-        index, query = self.index(scene), _query(scene, need)
-        scores = index.scores(query)
-        match = float(scores.max(initial=0)) / max(sum(w * index.rarity(t) for t, w in query.items()), 1e-9)
-        if not index.entries or (need.reason is Reason.IN_PASSING and match < _PASSING_MATCH):
-            decision["skipped"] = "no strong match"
-            return None
-        ranking = _rank(scene, index, scores, query, need)
-        quotes = _choose(scene, index, ranking, limit - frame.tokens, language)
+        from middleware.recall_ranking import rank
+
+        index = self.index(scene)
+        order, match = rank(index, _query(scene, need), need, scene.gathered.similarities)
+        quotes = _choose(scene, index, order, limit - frame.tokens, language)
         if not quotes:
-            decision["skipped"] = "no match"
+            decision["skipped"] = "no strong match"
             return None
         lines, tokens = zip(*(quotes[number] for number in sorted(quotes)), strict=True)
         scene.decisions[self.name] = {"reason": need.reason.value, "match": round(match, 2), "allowed": limit}
@@ -99,55 +90,16 @@ def _query(scene: Scene, need: Need) -> dict[str, float]:
     return dict.fromkeys(terms(edges(conversation.question)), _CONTEXT_WEIGHT) | focus
 
 
-def _rank(scene: Scene, index: RecallIndex, scores: Scores, query: dict[str, float], need: Need) -> Scores:
-    if scores.any():
-        scores = scores / scores.max()
-        if need.reason is not Reason.IN_PASSING and (related := index.scores(_feedback(index, scores, query))).any():
-            scores = scores + _FEEDBACK_WEIGHT * related / related.max()
-    if scene.gathered.similarities is not None:
-        scores = scores + _DENSE_WEIGHT * _standing_out(scene.gathered.similarities)
-    if need.reason in (Reason.REFERS_BACK, Reason.NO_CONTEXT):
-        # "What did you just say?" shares no word with its answer.
-        recency = np.exp(-np.arange(len(scores))[::-1] / 3)
-        scores = scores + (0.3 if scores.any() else 1.0) * recency
-    spread = _smoothed(scores, _NEIGHBOURS) + _smoothed(scores, _STRETCH)
-    ranking: Scores = spread / (index.costs + 8) ** _COST_POWER
-    return ranking
-
-
-def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:
-    """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
-    weights: Counter[str] = Counter()
-    for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
-        for term in dict.fromkeys(terms(index.entries[number].text)):
-            if term not in query and len(index.postings[term]) > 4:
-                weights[term] += scores[number] * index.rarity(term)
-    return dict(weights.most_common(_FEEDBACK_TERMS))
-
-
-def _standing_out(similarities: Sequence[float]) -> Scores:
-    values = np.asarray(similarities, dtype=np.float64)
-    above = np.maximum(values - np.median(values), 0)
-    result: Scores = (above / max(above.max(), 1e-9)) ** 2
-    return result
-
-
-def _smoothed(scores: Scores, kernel: Scores) -> Scores:
-    half = len(kernel) // 2
-    return np.convolve(scores, kernel)[half : half + len(scores)].astype(np.float64, copy=False)
-
-
 def _choose(
-    scene: Scene, index: RecallIndex, ranking: Scores, room: int, language: Language
+    scene: Scene, index: RecallIndex, order: list[int], room: int, language: Language
 ) -> dict[int, tuple[str, int]]:
     conversation = scene.conversation
-    order = np.argsort(-ranking, kind="stable")
     chosen: dict[int, tuple[str, int]] = {}
     seen: set[str] = set()
     misses = 0
-    for number in order[: np.count_nonzero(ranking > _FLOOR * ranking.max())].tolist():
+    for number in order:
         entry = index.entries[number]
-        if entry.message in scene.carried or entry.text in seen or entry.message < scene.gathered.cleared:
+        if entry.message in scene.carried or entry.text in seen or entry.message < scene.origin:
             continue
         if (quote := index.quoted.get((number, language))) is None:
             speaker = SPEAKERS[language][conversation.speaker(entry.message)]

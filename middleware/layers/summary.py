@@ -23,7 +23,7 @@ class SummaryLayer(Layer, frozen=True):
     def render(self, scene: Scene, limit: int) -> Block | None:
         summary = scene.gathered.summary
         scene.decisions[self.name] = {"covers": summary.end if summary else 0, "needed": scene.window.start}
-        key = (self, limit, summary, scene.key(scene.window.start))
+        key = (self, limit, summary, scene.origin, scene.key(scene.window.start))
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
@@ -35,7 +35,7 @@ class SummaryLayer(Layer, frozen=True):
         if summary and (text := tokenizer.leading_sentences(line(summary.text).rstrip(), room - 2)):
             lines.append(text + "\n")
             room -= tokenizer.count(lines[0])
-        covered = summary.end if summary else conversation.lead
+        covered = summary.end if summary else scene.origin
         if covered < end:
             title = line(_EXCERPTS[language])
             excerpts = _excerpts(scene, covered, room - tokenizer.count(title), language)

@@ -1,5 +1,6 @@
 """`auto`. What earlier turns chose is read from the history itself, so it follows edits and needs no session."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,14 +8,13 @@ from middleware.codec import Json
 from middleware.conversation import Conversation
 from middleware.modes import AUTO, Mode, Modes
 from middleware.prices import Prices
-from middleware.recall_index import DOCUMENT_TOKENS
 from middleware.routing.rules import Routing, Rule
 from middleware.routing.spoken import spoken_mode
 from middleware.scene import Gathered
 from middleware.text.intent import compares, refers_back
 from middleware.text.topics import relation
 
-_DOCUMENT_TOKENS = 4 * DOCUMENT_TOKENS
+_DOCUMENT_TOKENS = 1600
 _NEARLY_FULL = 0.9
 # A conversation is an agent's once tool results make up this share of its history.
 _TOOL_SHARE = 0.3
@@ -168,7 +168,8 @@ def last_topic_switch(conversation: Conversation) -> int:
     """The position of the latest turn that opened a new subject, or 0."""
 
     def advance(known: int, start: int) -> int:
-        new_turns = (turn for turn in reversed(conversation.turns) if turn >= start)
+        legal = conversation.cuts[bisect_left(conversation.cuts, start) :]
+        new_turns = filter(conversation.opens_turn, reversed(legal))
         return next((turn for turn in new_turns if opens_new_topic(conversation, turn)), known)
 
     return conversation.fold("topic", 0, advance)

@@ -1,0 +1,67 @@
+"""Orders the entries of a recall index for one question."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from middleware.recall_index import RecallIndex, Scores
+from middleware.recall_need import Need, Reason
+from middleware.text.terms import terms
+
+# An answer often sits beside the message that matches, and a subject runs on for some turns.
+_NEIGHBOURS = np.array([0.08, 0.15, 1.0, 0.4, 0.2])
+_STRETCH = np.hanning(25) / np.hanning(25).sum()
+_KERNEL = _STRETCH + np.pad(_NEIGHBOURS, 10)
+_FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.45
+_COST_POWER = 0.2
+_DENSE_WEIGHT = 0.8
+# A passing question earns recall only if one entry holds this much of it.
+_PASSING_MATCH = 0.6
+_FLOOR = 0.03
+
+
+def rank(
+    index: RecallIndex, query: dict[str, float], need: Need, similarities: Sequence[float] | None
+) -> tuple[list[int], float]:
+    """Entries worth quoting, best first, and the share of the query that the best match holds."""
+    if not index.entries:
+        return [], 0.0
+    scores = index.scores(query)
+    best = float(scores.max())
+    match = best / sum(weight * index.rarity(term) for term, weight in query.items()) if best else 0.0
+    in_passing = need.reason is Reason.IN_PASSING
+    if in_passing and match < _PASSING_MATCH:
+        return [], match
+    if best:
+        scores /= best
+        if not in_passing and (related := index.scores(_feedback(index, scores, query))).any():
+            scores += _FEEDBACK_WEIGHT / related.max() * related
+    if similarities is not None:
+        scores += _DENSE_WEIGHT * _standing_out(similarities)
+    if need.reason in (Reason.REFERS_BACK, Reason.NO_CONTEXT):
+        # "What did you just say?" shares no word with its answer.
+        scores += (0.3 if best else 1.0) * np.exp(-np.arange(len(scores))[::-1] / 3)
+    half = len(_KERNEL) // 2
+    ranking = np.convolve(scores, _KERNEL)[half : half + len(scores)] / (index.costs + 8) ** _COST_POWER
+    order: list[int] = np.argsort(-ranking, kind="stable")[
+        : np.count_nonzero(ranking > _FLOOR * ranking.max())
+    ].tolist()
+    return order, match
+
+
+def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:
+    """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
+    weights: Counter[str] = Counter()
+    for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
+        for term in dict.fromkeys(terms(index.entries[number].text)):
+            if term not in query and len(index.postings[term]) > 4:
+                weights[term] += scores[number] * index.rarity(term)
+    return dict(weights.most_common(_FEEDBACK_TERMS))
+
+
+def _standing_out(similarities: Sequence[float]) -> Scores:
+    values = np.asarray(similarities, dtype=np.float64)
+    above = np.maximum(values - np.median(values), 0)
+    result: Scores = (above / max(above.max(), 1e-9)) ** 2
+    return result
