@@ -18,6 +18,7 @@ from gateway.store.sessions import Sessions
 from gateway.store.writer import LogWriter
 from gateway.upstream.catalog import Catalog
 from gateway.upstream.listing import Listings
+from gateway.upstream.litellm_bridge import warm_up
 from gateway.upstream.transport import Transport
 from middleware.request import Reader
 
@@ -87,6 +88,7 @@ class Services:
         self.config_problem = None
         if new.settings != old.settings:
             self.config = new
+            warm_up(new)
             waiting = [name for name in _NEED_RESTART if getattr(new.settings, name) != getattr(old.settings, name)]
             note = f"; {', '.join(waiting)} will apply after a restart" if waiting else ""
             logger.info("Settings version %s is in use%s", new.version, note)
@@ -107,6 +109,7 @@ async def running(config: Config) -> AsyncIterator[Services]:
     async with open_database(config) as database:
         admin_token = config.settings.admin_token or await database.secret("admin_token")
         services = Services(config, database, await database.secret("tenant_secret"), admin_token)
+        warm_up(config)
         stopping = asyncio.Event()
         loops = (services.writer.run, services.watch_settings, services.enforce_retention)
         running_loops = [asyncio.create_task(loop(stopping)) for loop in loops]

@@ -17,9 +17,9 @@ from gateway.upstream.litellm_bridge import _litellm_loop
 from gateway.upstream.transport import read_up_to
 from tests.support import anthropic as native
 from tests.support import rules
-from tests.support.conversations import TOOLS, chat, prose, requests_of, system, tool_loop, user
+from tests.support.conversations import TOOLS, assistant, chat, prose, requests_of, system, tool_loop, user
 from tests.support.gateway import KEY
-from tests.support.upstream import event, stream
+from tests.support.upstream import error, event, stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")  # as litellm itself does
 
@@ -298,6 +298,34 @@ async def test_claude_is_asked_to_drop_thinking_that_a_cut_made_stale(gateway, c
     assert any(native.stale_thinking(seen.body) for seen in claude.chats)
     assert not claude.refused
     assert claude.last.body.get("output_config", {}).get("effort") == fields.get("reasoning_effort")
+
+
+async def test_a_model_not_known_to_bind_its_thinking_is_retried_without_it(gateway, claude):
+    response = await thinking_loop(gateway, claude, MODEL)
+    assert claude.refused and all("bound to a different conversation" in cause for cause in claude.refused)
+    assert "thinking blocks" in response.headers["X-Context-Warning"]
+    assert [row["status"] for row in await gateway.logs()] == [200] * 12
+
+
+@pytest.mark.parametrize("model", [MODEL, "claude-fable-5-1"])
+async def test_an_injection_that_vanishes_on_the_next_turn_causes_no_error(gateway, claude, model):
+    claude.thinks = True
+    await gateway.http.patch("/gateway/sessions/s/task", json={"slots": {"city": "Oslo"}})
+    first = json.loads((await gateway.chat(HELLO, "task", session="s", model=model)).content)["choices"][0]["message"]
+    assert "Oslo" in claude.last.text
+    assert (await gateway.chat([*HELLO, first, *HELLO], "full", model=model)).status_code == 200
+    assert native.stale_thinking(claude.chats[1].body)
+
+
+@pytest.mark.parametrize("field", ["thinking_blocks", "reasoning_details"])
+async def test_stale_thinking_is_dropped_for_an_http_upstream_too_unless_the_mode_is_off(gateway, upstream, field):
+    refusal = "The block is bound to a different conversation."
+    upstream.on_chat = lambda _, seen: error(refusal) if field in seen.messages[1] else None
+    history = [*HELLO, {**assistant("Hi."), field: [THOUGHT]}, *HELLO]
+    await gateway.chat(history)
+    assert upstream.last.messages == [*HELLO, assistant("Hi."), *HELLO]
+    with pytest.raises(openai.BadRequestError, match=refusal):
+        await gateway.chat(history, "off")
 
 
 def aws_event(kind, payload):

@@ -18,6 +18,7 @@ from gateway.store.transcripts import transcript_of
 from gateway.upstream.answer import AnswerReader
 from gateway.upstream.catalog import Profile, after_overflow
 from gateway.upstream.overflow import read_overflow
+from gateway.upstream.thinking import drop_refused_thinking
 from gateway.upstream.transport import TRANSPORT_ERRORS, Reply, read_up_to
 from middleware.cache import MIB
 from middleware.errors import BadRequest
@@ -72,6 +73,9 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
             reply, start = await _send(services, exchange, envelope)
             if reply.status < 400:
                 services.catalog.remember(call, taught)
+        if reply.status >= 400 and await _unbind(exchange, reply.status, start):
+            reply.close()
+            reply, start = await _send(services, exchange, envelope)
         return await _relay(request, exchange, reply, start)
     finally:
         reply.close()
@@ -118,6 +122,16 @@ async def _shrink(services: Services, exchange: Exchange, status: int, body: byt
     call.warn(f"the upstream refused the prompt as too long; it was retried for a window of {profile.window} tokens")
     exchange.rewrite, exchange.profile = second, profile
     return profile
+
+
+async def _unbind(exchange: Exchange, status: int, body: bytes) -> bool:
+    """True if the upstream refused thinking blocks as stale, and the prompt is now without them."""
+    call, rewrite = exchange.call, exchange.rewrite
+    if rewrite is None or rewrite.untouchable or call.config.settings.shadow:
+        return False
+    if dropped := await compute(call.heavy, drop_refused_thinking, rewrite.prompt, status, body):
+        call.warn("the upstream refused thinking blocks bound to an earlier history; it was retried without them")
+    return dropped
 
 
 async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, start: bytes) -> web.StreamResponse:
