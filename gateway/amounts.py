@@ -41,3 +41,8 @@ def outcome(bill: Bill) -> str:
         return "no change"
     share = f" ({percent(abs(bill.saved_share))})" if bill.saved_share else ""
     return f"{'saved' if bill.saved > 0 else 'lost'} {money(abs(bill.saved), bill.unit)}{share}"
+
+
+def cost_in_words(bill: Bill, estimated: bool) -> str:
+    net, untouched = money(bill.net, bill.unit), money(bill.untouched, bill.unit)
+    return f"{net} against {untouched} untouched: {outcome(bill)}" + ", estimated" * estimated

@@ -1,21 +1,41 @@
-"""What `logs` and `stats` print."""
+"""What `logs` prints."""
 
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+from gateway.amounts import cost_in_words, number
 from gateway.cli import display
-from gateway.cli.display import number
 from gateway.config import Config
 from gateway.errors import UsageError
-from gateway.explain import explanation, original_body
 from gateway.services import open_database
 from gateway.store import queries
+from gateway.store.export import export, whole_request
+from gateway.store.report import read_figures
 from gateway.store.transcripts import read_transcript
-from middleware.codec import Json, loads
+from middleware.codec import Json
 
 
-async def show_requests(config: Config, which: queries.LogFilter, limit: int, as_json: bool) -> None:
+async def export_requests(
+    config: Config, which: queries.LogFilter, limit: int | None, form: str, whole: bool, output: Path | None
+) -> None:
+    async with open_database(config, create=False) as database:
+        pieces = export(database, which, limit, form, whole)
+        if output and database.path and output.exists() and output.samefile(database.path):
+            raise UsageError(f"{output} is the database itself. Name another file.")
+        try:
+            with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
+                async for piece in pieces:
+                    file.write(piece)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise UsageError(f"Cannot write {output or 'the output'}: {error.strerror}.") from None
+
+
+async def show_requests(config: Config, which: queries.LogFilter, limit: int) -> None:
     async with open_database(config, create=False) as database:
         rows = await queries.list_requests(database, which, limit)
-    if as_json:
-        return display.print_json(rows)
     if not rows:
         return print("No requests match.")
     cells = (
@@ -27,6 +47,7 @@ async def show_requests(config: Config, which: queries.LogFilter, limit: int, as
             _change(row, "tokens"),
             number(row["cached_tokens"]),
             row["model"],
+            {1: "good", -1: "bad"}.get(row["rating"]),
             (row["error"] or row["question"] or "")[:40],
         )
         for row in reversed(rows)
@@ -39,6 +60,7 @@ async def show_requests(config: Config, which: queries.LogFilter, limit: int, as
         ">Tokens",
         ">Cached",
         "Model",
+        "=Rated",
         "Question or error",
     )
     return display.print_table(headings, cells)
@@ -48,20 +70,14 @@ async def show_request(config: Config, request_id: str, as_json: bool, whole: bo
     async with open_database(config, create=False) as database:
         if (row := await queries.find_request(database, request_id)) is None:
             raise UsageError(f"There is no request {request_id!r} in {database.name}.")
+        if as_json:
+            return display.print_json(await whole_request(database, row))
         stored = await read_transcript(database, request_id)
-        calls = await queries.calls_of(database, request_id)
-    if as_json:
-        content: Json = {"request": None}
-        if stored:
-            content = {
-                **explanation(stored[0]),
-                "original": loads(original_body(stored[0])),
-                "answer": stored[1],
-            }
-        return display.print_json({**row, **content, "model_calls": calls})
+        calls, figures = await queries.calls_of(database, request_id), await read_figures(database, request_id)
     shown = (
         "request_id",
         "created_at",
+        "tenant",
         "session_id",
         "model",
         "mode",
@@ -73,8 +89,11 @@ async def show_request(config: Config, request_id: str, as_json: bool, whole: bo
     usage = f"{number(row['prompt_tokens'])} prompt, {number(row['cached_tokens'])} cached"
     own = ", ".join(f"{call['purpose']} ({call['error'] or 'ok'})" for call in calls)
     sizes = {"messages": _change(row, "messages"), "tokens": _change(row, "tokens"), "budget": row["budget"]}
-    cost = row["cost"] and f"{number(row['cost'])} against {number(row['baseline_cost'])} untouched, in input tokens"
-    more = {"reported": usage, "cache miss": row["miss_cause"], "cost": cost, "own calls": own}
+    rating = row["rating"] and f"{'good' if row['rating'] > 0 else 'bad'} {row['comment'] or ''}"
+    cost = "; ".join(cost_in_words(bill, figures.estimated) for bill in figures.bills.values() if bill)
+    more = {"reported": usage, "cache miss": row["miss_cause"], "cost": cost, "own calls": own, "feedback": rating}
+    if row["shadow"]:
+        more["shadow"] = "forwarded untouched; this is what the mode would have done"
     display.print_fields({name: row[name] for name in shown} | sizes | more)
     if stored is None:
         return print("\nNo prompt is stored: the request was unreadable, or the log keeps only metadata.")

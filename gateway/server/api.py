@@ -22,6 +22,16 @@ async def read_json(request: web.Request, kind: type[T], limit: int = 256 * 1024
         raise BadRequest(f"The request body is not valid: {error}.", "invalid_body") from None
 
 
+def whole_number(name: str, text: str) -> int | None:
+    """From a query string or a form, where an empty value is none."""
+    if not (digits := text.strip()):
+        return None
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10 and int(digits)):
+        problem = f"`{name}` must be a whole number from 1 to 999999999, not {text[:40]!r}."
+        raise BadRequest(problem, f"invalid_{name}", param=name)
+    return int(digits)
+
+
 def tenant_of_app(request: web.Request) -> str:
     services = request.app[SERVICES]
     call = open_call(services, request)

@@ -6,10 +6,13 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from gateway.background import describe
+from gateway.dashboard import admin_api
+from gateway.dashboard.pages import SAFETY_HEADERS, error_page
+from gateway.dashboard.routes import accept_token
 from gateway.dashboard.routes import routes as dashboard_routes
 from gateway.knowledge.routes import routes as knowledge_routes
-from gateway.server import feedback_api, session_api
-from gateway.server.admin_access import require_admin
+from gateway.server import feedback_api, metrics, session_api
+from gateway.server.admin_access import GUARDED, require_admin
 from gateway.server.api import SERVICES
 from gateway.server.chat import serve_chat
 from gateway.server.errors import error_response, json_response
@@ -20,16 +23,27 @@ from middleware.errors import BadRequest
 from middleware.wire import CHAT, RESPONSES
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-_OWN_PREFIXES = ("/gateway/", "/admin/", "/ui/")
+_OWN_PREFIXES = ("/gateway", "/metrics", *GUARDED)
 
 
 def make_app(services: Services) -> web.Application:
     app = web.Application()
     app[SERVICES] = services
     app.router.add_get("/healthz", _health)
-    for route in (*session_api.routes, *feedback_api.routes, *knowledge_routes, *dashboard_routes):
-        assert isinstance(route, web.RouteDef)
-        app.router.add_route(route.method, route.path, _own_route(route.handler))
+    for table in (
+        session_api.routes,
+        feedback_api.routes,
+        metrics.routes,
+        knowledge_routes,
+        admin_api.routes,
+        dashboard_routes,
+    ):
+        for route in table:
+            assert isinstance(route, web.RouteDef)
+            app.router.add_route(route.method, route.path, _own_route(route.handler, route.path))
+    for prefix in _OWN_PREFIXES:
+        app.router.add_route("*", prefix, _own_route(_no_route, prefix))
+        app.router.add_route("*", prefix + "/{rest:(?s:.*)}", _own_route(_no_route, prefix))
     app.router.add_route("*", "/{path:(?s:.*)}", _proxy)
     return app
 
@@ -42,8 +56,6 @@ async def _proxy(request: web.Request) -> web.StreamResponse:
         if path.endswith("/responses"):
             return await serve_chat(services, request, RESPONSES)
     try:
-        if f"{path}/".startswith(_OWN_PREFIXES):
-            raise BadRequest(f"The gateway has no route {request.method} {path[:200]}.", "not_found", status=404)
         return await pass_through(services, request)
     except BadRequest as error:
         return error_response(error)
@@ -58,23 +70,36 @@ async def _health(request: web.Request) -> web.Response:
     return json_response({"status": "ok", "log": log, "settings": settings})
 
 
-def _own_route(handler: Handler) -> Handler:
-    """Shielded from a client's disconnect, since cancelling database work can hang its driver."""
+async def _no_route(request: web.Request) -> web.Response:
+    raise BadRequest(f"The gateway has no route {request.method} {request.path[:200]}.", "not_found", status=404)
 
-    async def answer(request: web.Request) -> web.StreamResponse:
+
+def _own_route(handler: Handler, path: str) -> Handler:
+    """Shielded from a client's disconnect, since cancelling database work can hang its driver."""
+    is_guarded, is_page = path.startswith(GUARDED), path.startswith("/ui")
+
+    async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            if request.path.startswith(("/admin", "/ui")):
+            if is_page and (logged_in := await accept_token(request)) is not None:
+                return logged_in
+            if is_guarded:
                 require_admin(request)
             return await handler(request)
         except BadRequest as error:
-            return error_response(error)
+            problem = error
         except ConnectionResetError:
             return web.Response(status=499)
         except web.HTTPException as answer:
             return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
         except STORE_ERRORS as error:
-            problem = f"The database is unavailable: {describe(error)}"
-            return error_response(BadRequest(problem, "database_unavailable", status=503))
+            problem = BadRequest(f"The database is unavailable: {describe(error)}", "database_unavailable", status=503)
+        return await error_page(request, problem) if is_page else error_response(problem)
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        response = await handle(request)
+        if is_guarded and not response.prepared:
+            response.headers.update(SAFETY_HEADERS)
+        return response
 
     async def shielded(request: web.Request) -> web.StreamResponse:
         return await asyncio.shield(request.app[SERVICES].tasks.spawn(answer(request)))

@@ -12,7 +12,7 @@ from gateway.settings import LogSettings
 from gateway.store.database import Database, utc
 from gateway.store.feedback import PENDING_SECONDS, RATES_REQUEST
 from gateway.store.schema import details, feedback, links, logs, memos, messages, model_calls, sessions
-from gateway.store.totals import CALLS, REQUESTS, Tally
+from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Tally
 from gateway.store.writer import CONTENT_LOCK
 
 _BATCH = 200
@@ -26,6 +26,8 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
         cutoff = max([cutoff, *(row[0] for row in await database.rows(oldest_kept.limit(1)))])
     removed = await _delete_requests(database, logs.c.created_at < cutoff, stopping)
     await _delete_calls(database, model_calls.c.created_at < cutoff)
+    for tally in (REQUESTS, CALLS):
+        await _delete_rows(database, tally.totals, (tally.totals.c.number <= 0) & (tally.totals.c.period != LIFETIME))
     overdue = feedback.c.created_at < utc(time.time() - PENDING_SECONDS)
     await _delete_rows(database, feedback, overdue & ~exists().where(RATES_REQUEST))
     if settings.retention_days:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -55,7 +55,8 @@ class LogFilter:
                 values[name] = _read_filter(name, text)
         return cls(**values)
 
-    def conditions(self, table: FromClause = logs) -> list[ColumnElement[bool]]:
+    def conditions(self, table: FromClause = logs, few_rows: bool = False) -> list[ColumnElement[bool]]:
+        """`few_rows` says that something else narrows the search, so it need not start from the feedback."""
         row = table.c
         equal = {"conversation_id": self.session, "tenant": self.tenant, "model": self.model, "mode": self.mode}
         found = [row[name] == value for name, value in equal.items() if value is not None]
@@ -70,7 +71,8 @@ class LogFilter:
         if self.feedback:
             rated = feedback.alias()
             wanted = rated.c.rating.in_(_RATINGS[self.feedback])
-            found.append(row.request_id.in_(select(rated.c.request_id).where(wanted)))
+            if not few_rows:
+                found.append(row.request_id.in_(select(rated.c.request_id).where(wanted)))
             found.append(exists().where(wanted, rated.c.request_id == row.request_id, rated.c.tenant == row.tenant))
         if self.search:
             texts = (row.question, row.error, row.session_id)
@@ -99,6 +101,14 @@ def _read_filter(name: str, text: str) -> Any:
 
 def _bad_filter(name: str, expected: str, text: str) -> BadRequest:
     return BadRequest(f"`{name}` must be {expected}, not {text[:40]!r}.", "invalid_filter", param=name)
+
+
+async def narrowed(database: Database, which: LogFilter) -> LogFilter:
+    """A search for a session's whole id is a search for that session, which an index serves."""
+    if which.search and not which.session:
+        if await database.rows(select(logs.c.request_id).where(logs.c.conversation_id == which.search).limit(1)):
+            return replace(which, session=which.search, search=None)
+    return which
 
 
 async def list_requests(database: Database, which: LogFilter, limit: int, before: str | None = None) -> list[Json]:

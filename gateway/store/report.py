@@ -165,7 +165,15 @@ async def read_report(database: Database, which: LogFilter, step: int = ALL_TIME
     if from_rows:
         rows += await as_dicts(database, REQUESTS.of_rows(*from_rows.conditions(), step=step))
         rows += await as_dicts(database, CALLS.of_rows(*_call_conditions(from_rows), step=step))
-    return Report(rows + await as_dicts(database, _ratings(which, step)))
+    return Report(rows + (await read_ratings(database, which, step)).rows)
+
+
+async def read_figures(database: Database, request_id: str) -> Figures:
+    """Of one request, with the calls made for it."""
+    rows: list[Json] = []
+    for tally in (REQUESTS, CALLS):
+        rows += await as_dicts(database, tally.of_rows(tally.rows.c.request_id == request_id))
+    return Report(rows).total()
 
 
 async def read_lifetime(database: Database) -> Report:
@@ -176,9 +184,21 @@ async def read_lifetime(database: Database) -> Report:
     return Report(rows)
 
 
-async def oldest_request(database: Database) -> datetime | None:
-    oldest: datetime | None = (await database.rows(select(func.min(logs.c.created_at))))[0][0]
-    return oldest
+async def read_ratings(database: Database, which: LogFilter, step: int = ALL_TIME) -> Report:
+    keys = [period_of(logs.c.created_at, step), logs.c.mode, logs.c.shadow]
+    counts = [func.count(case((feedback.c.rating == value, 1))).label(n) for n, value in (("good", GOOD), ("bad", BAD))]
+    query = select(keys[0].label("period"), func.coalesce(logs.c.mode, "").label("mode"), logs.c.shadow, *counts)
+    query = query.select_from(feedback).join(logs, RATES_REQUEST).where(*which.conditions(few_rows=True))
+    if which.since:
+        query = query.where(feedback.c.created_at >= which.since)
+    return Report(await as_dicts(database, query.group_by(*keys)))
+
+
+async def logged_between(database: Database) -> tuple[datetime, datetime] | None:
+    """The times of the oldest and the newest request."""
+    ends = (select(end(logs.c.created_at)).scalar_subquery() for end in (func.min, func.max))
+    oldest, newest = (await database.rows(select(*ends)))[0]
+    return (oldest, newest) if oldest else None
 
 
 def _summed(
@@ -196,14 +216,6 @@ def _call_conditions(which: LogFilter) -> list[ColumnElement[bool]]:
     found = replace(which, since=None, until=None).conditions()
     found += [model_calls.c.created_at >= which.since] if which.since else []
     return found + ([model_calls.c.created_at < which.until] if which.until else [])
-
-
-def _ratings(which: LogFilter, step: int) -> Select[*tuple[Any, ...]]:
-    keys = [period_of(logs.c.created_at, step), logs.c.mode, logs.c.shadow]
-    counts = [func.count(case((feedback.c.rating == value, 1))).label(n) for n, value in (("good", GOOD), ("bad", BAD))]
-    query = select(keys[0].label("period"), func.coalesce(logs.c.mode, "").label("mode"), logs.c.shadow, *counts)
-    query = query.select_from(feedback).join(logs, RATES_REQUEST).where(*which.conditions()).group_by(*keys)
-    return query.where(feedback.c.created_at >= which.since) if which.since else query
 
 
 def _seconds(moment: datetime) -> int:

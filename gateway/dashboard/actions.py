@@ -1,0 +1,122 @@
+"""What an operator can do, whether from a page or through /admin."""
+
+import asyncio
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from gateway.background import compute
+from gateway.call import Call
+from gateway.explain import Fate, fates, original_body
+from gateway.intake import open_envelope, read_request
+from gateway.rewriter import Rewrite
+from gateway.server.api import whole_number
+from gateway.server.session_api import session_view
+from gateway.services import Services
+from gateway.store import conversations, deletion, queries
+from gateway.store.conversations import Owner
+from gateway.store.export import with_iso_times
+from gateway.store.sessions import SessionState
+from gateway.store.transcripts import Transcript, read_transcript
+from gateway.store.writer import FLUSH_SECONDS
+from gateway.upstream.catalog import Profile
+from middleware.codec import Json, printable
+from middleware.errors import BadRequest
+from middleware.request import Request
+from middleware.wire import WIRES
+
+_BLOCK = re.compile(r'<context kind="(\w+)">\n(.*?)</context>', re.DOTALL)
+_LATEST_SEARCHED = 5
+
+
+class Part(NamedTuple):
+    #: The layer that added it, or None for the client's own text.
+    layer: str | None
+    text: str
+
+
+def parts_of(fate: Fate) -> list[Part]:
+    """A forwarded message, split at what the gateway added. A client's own look-alike is not taken for that."""
+    text, parts, end = fate.forwarded_text or "", [], 0
+    added = text.replace(fate.text, "\0" * len(fate.text), 1) if "<context" in fate.text else text
+    for block in _BLOCK.finditer(added) if fate.fate == "changed" else ():
+        parts += [Part(None, text[end : block.start()].strip("\n")), Part(block[1], block[2].rstrip("\n"))]
+        end = block.end()
+    return [part for part in (*parts, Part(None, text[end:].strip("\n"))) if part.text]
+
+
+async def logged_request(services: Services, request_id: str) -> Json:
+    if (row := await queries.find_request(services.database, request_id)) is None:
+        problem = f"There is no request {request_id[:80]!r}. It may have been deleted, or be past its retention."
+        raise BadRequest(problem, "request_not_found", status=404)
+    return row
+
+
+async def read_again(services: Services, row: Json, transcript: Transcript) -> tuple[Call, Request, Profile]:
+    """The request as its client sent it, as a dry run for the same tenant and session."""
+    config = services.config
+    call = Call(config, config.upstreams[-1], row["tenant"], dry_run=True, is_admin=True)
+    call.session_id, call.session_is_ours = row["session_id"], True
+    envelope = await open_envelope(services.reader, call, original_body(transcript), WIRES[transcript.outline.wire])
+    call.model = row["model"]
+    call.upstream = config.upstream_for(call.model)
+    return call, *await read_request(services.reader, services.catalog, call, envelope)
+
+
+async def preview(services: Services, row: Json, mode: str, budget: str, collection: str) -> tuple[Rewrite, Call]:
+    """With no budget or collection given, those that the request had."""
+    if (stored := await read_transcript(services.database, row["request_id"])) is None:
+        raise BadRequest("No prompt is stored for this request, so it cannot be previewed.", "no_content", status=409)
+    call, request, profile = await read_again(services, row, stored[0])
+    call.mode, call.mode_source = services.config.modes[mode].name, "the preview"
+    call.budget = whole_number("budget", budget) or row["budget"]
+    searched = stored[0].outline.decisions.get("passages", {}).get("collections", ())
+    call.collections = tuple(filter(None, map(str.strip, printable(collection).split(",")))) or tuple(searched) or None
+    return await services.rewriter.rewrite(call, request, profile), call
+
+
+async def session_memory(services: Services, owner: Owner) -> Json:
+    """The latest summary, the exact facts in the latest prompt, the task state and the notes."""
+    database, blocks = services.database, {}
+    for row in await queries.list_requests(database, owner.filter, _LATEST_SEARCHED):
+        if stored := await read_transcript(database, row["request_id"]):
+            found = await compute(True, fates, stored[0])
+            blocks = {part.layer: part.text for fate in found for part in parts_of(fate) if part.layer}
+            break
+    summary = await conversations.latest_summary(database, owner)
+    if summary is None and "summary" in blocks:  # written for another session with the same history, or excerpts
+        summary = {"text": "\n".join(_content(blocks["summary"]))}
+    state = session_view(await services.sessions.get(*owner))
+    return {"summary": summary and with_iso_times(summary), "facts": _content(blocks.get("facts", "")), **state}
+
+
+async def remove_note(services: Services, owner: Owner, text: str) -> SessionState:
+    """By its text, not its place, which another operator may have changed. A form alters line ends."""
+
+    def change(state: SessionState) -> SessionState:
+        left = tuple(note for note in state.notes if note.splitlines() != text.splitlines())
+        if left == state.notes:
+            raise BadRequest("The session has no such note.", "note_not_found", status=404)
+        return msgspec.structs.replace(state, notes=left)
+
+    return await services.sessions.change(*owner, change)
+
+
+async def erase(services: Services, tenant: str | None, session: str | None = None) -> int:
+    """Deletes a session, or with none named the whole tenant. Returns how many requests went."""
+    database = services.database
+    if services.config.settings.workers > 1 or not database.is_sqlite:
+        await asyncio.sleep(2 * FLUSH_SECONDS)  # other processes may still hold its latest rows
+    await services.writer.flush()
+    try:
+        if session is None:
+            return await deletion.delete_tenant(database, await conversations.find_tenant(database, tenant or ""))
+        return await deletion.delete_session(database, *await conversations.find_owner(database, session, tenant))
+    finally:
+        services.jobs.forget()
+
+
+def _content(block: str) -> list[str]:
+    lines = block.splitlines()
+    return lines[1:] if lines and lines[0].endswith((":", "：")) else lines
