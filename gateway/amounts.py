@@ -10,14 +10,18 @@ def number(value: float | None) -> str:
 def compact(value: float | None) -> str:
     if value is None:
         return "-"
-    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= size * 0.9995:
-            return f"{value / size:.3g}{suffix}" if abs(value) < 999 * 1e9 else f"{value / size:,.0f}{suffix}"
-    return f"{value:.3g}"
+    for size, suffix, least in ((1e9, "B", 0.9995), (1e6, "M", 0.9995), (1e3, "k", 10)):
+        if abs(value) >= size * least:
+            return f"{float(f'{value / size:.3g}'):,g}{suffix}"
+    return f"{value:.3g}" if abs(value) < 10 else f"{value:,.0f}"
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}" if 0 < abs(share) < 0.1 else f"{share:,.0%}"
+    if share is None:
+        return "-"
+    if 0 < abs(share) < 0.0005:
+        return "<0.1%"
+    return f"{share:.1%}" if 0 < abs(share) < 0.1 or 0.99 < share < 1 else f"{share:,.0%}"
 
 
 def money(value: float | None, unit: Unit = "dollars") -> str:

@@ -77,16 +77,22 @@ async def preview(services: Services, row: Json, mode: str, budget: str, collect
 
 
 async def session_memory(services: Services, owner: Owner) -> Json:
-    """The latest summary, the exact facts in the latest prompt, the task state and the notes."""
-    database, blocks = services.database, {}
+    """The summary and exact facts as the latest prompt held them, the task state and the notes.
+
+    If that prompt held no summary, the latest one stored.
+    """
+    database, blocks, covers = services.database, {}, None
     for row in await queries.list_requests(database, owner.filter, _LATEST_SEARCHED):
         if stored := await read_transcript(database, row["request_id"]):
             found = await compute(True, fates, stored[0])
             blocks = {part.layer: part.text for fate in found for part in parts_of(fate) if part.layer}
+            covers = stored[0].outline.decisions.get("summary", {}).get("covers")
             break
-    summary = await conversations.latest_summary(database, owner)
-    if summary is None and "summary" in blocks:  # written for another session with the same history, or excerpts
-        summary = {"text": "\n".join(_content(blocks["summary"]))}
+    written = await conversations.latest_summaries(database, owner, _LATEST_SEARCHED)
+    summary = {**written[0], "in_prompt": False} if written else None
+    if "summary" in blocks:
+        used = next((each for each in written if each["end"] == covers), {})
+        summary = {**used, "text": "\n".join(_content(blocks["summary"])), "in_prompt": True}
     state = session_view(await services.sessions.get(*owner))
     return {"summary": summary and with_iso_times(summary), "facts": _content(blocks.get("facts", "")), **state}
 

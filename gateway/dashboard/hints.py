@@ -34,15 +34,20 @@ turns so that cuts come later, or lower the summary's limit."
 class Hint(NamedTuple):
     level: Literal["bad", "warn", "info"]
     title: str
+    #: Backticks mark code.
     advice: str = ""
+    #: Logged text, shown as it is.
+    cause: str = ""
 
 
 def overview_hints(services: Services, report: Report, dropped: int) -> list[Hint]:
     found = list(_traffic_hints(report))
     if services.config_problem:
-        found.append(Hint("bad", "The settings file was refused, so the old settings stay.", services.config_problem))
+        found.append(
+            Hint("bad", "The settings file was refused, so the old settings stay.", cause=services.config_problem)
+        )
     if services.writer.problem:
-        found.append(Hint("bad", "The log cannot be written, so new rows are waiting.", services.writer.problem))
+        found.append(Hint("bad", "The log cannot be written, so new rows are waiting.", cause=services.writer.problem))
     if dropped:
         found.append(Hint("warn", f"{dropped:,} log rows were dropped.", "They are missing from these figures."))
     return sorted(found, key=lambda hint: ("bad", "warn", "info").index(hint.level))
@@ -52,8 +57,8 @@ def _traffic_hints(report: Report) -> Iterator[Hint]:
     total = report.total()
     for mode, figures in report.by_mode().items():
         bill = figures.bill
-        if mode and (bill.saved_share or 0) < -0.005:
-            title = f"{mode} costs {money(-bill.saved, bill.unit)} more than the same requests untouched."
+        if figures.served >= _ENOUGH_REQUESTS and (bill.saved_share or 0) < -0.005:
+            title = f"The mode {mode} costs {money(-bill.saved, bill.unit)} more than the same requests untouched."
             advice = "Summaries, recall and passages are paid for at once, and a cut pays back only over later turns."
             yield Hint("warn", title, advice + " Compare modes with `context-gateway replay`.")
         if figures.calls[SUMMARY] and figures.served and (figures.removed_share or 0) < 1 - _BARELY_SHRUNK:
@@ -73,11 +78,11 @@ def _traffic_hints(report: Report) -> Iterator[Hint]:
 
 def request_hints(row: Json, decisions: Json, fates: Sequence[Fate]) -> Iterator[Hint]:
     if row["error"] or row["status"] >= 400:
-        yield Hint("bad", f"The request failed with status {row['status']}.", row["error"] or "")
+        yield Hint("bad", f"The request failed with status {row['status']}.", cause=row["error"] or "")
     if row["shadow"]:
         yield Hint("info", "A shadow request: it was forwarded untouched.", "This page shows what the mode would do.")
     if row["warning"]:
-        yield Hint("warn", "The gateway warned the client.", row["warning"])
+        yield Hint("warn", "The gateway warned the client.", cause=row["warning"])
     layers, summary = decisions.get("layers", {}), decisions.get("summary", {})
     if "summary" in layers and row["tokens_after"] >= _BARELY_SHRUNK * row["tokens_before"]:
         yield Hint("warn", "The summary did not shrink this prompt.", _NOT_SHRUNK)

@@ -16,18 +16,23 @@ from gateway.store.transcripts import read_transcript, transcript_of
 from middleware.codec import Json
 from middleware.errors import BadRequest
 
-_SHOWN_FIRST, _SHOWN_LAST = 1, 2
+_SHOWN_FIRST, _SHOWN_LAST = 2, 2
 #: Decisions that have a place of their own on the page. Any other is listed as it is.
 _PLACED = ("layers", "signals", "passages")
+_IN_TABLE = ("scores", "below_the_floor", "fates", "sources")
 Pair = tuple[Fate | None, Fate | None]
 
 
 class Run(NamedTuple):
-    """Neighbouring messages with one fate. The middle of a long run is folded away."""
+    """Neighbouring messages that were all forwarded, or all left out. The middle of a long run is folded away."""
 
     first: list[Pair]
     folded: list[Pair]
     last: list[Pair]
+
+    @property
+    def folded_fates(self) -> Counter[str]:
+        return Counter(side.fate for left, right in self.folded if (side := right or left))
 
 
 async def request_view(services: Services, request_id: str, query: Mapping[str, str]) -> Json:
@@ -64,9 +69,11 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
     elif query.get("compare") and row["previous_request_id"]:
         if earlier := await read_transcript(database, row["previous_request_id"]):
             left, view["compared"] = await compute(True, fates, earlier[0]), True
+    search = {name: value for name, value in decisions.get("passages", {}).items() if name not in _IN_TABLE}
+    others = {name: value for name, value in decisions.items() if name not in _PLACED} | {"search": search}
     return view | {
         "decisions": decisions,
-        "other_decisions": {name: value for name, value in decisions.items() if name not in _PLACED and value},
+        "other_decisions": {name: value for name, value in others.items() if value},
         "passages": _passages(decisions.get("passages", {})),
         "fate_counts": Counter(fate.fate for fate in shown),
         "runs": _runs(list(zip_longest(left, shown))) if shown else [],
@@ -75,17 +82,32 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
 
 def _runs(pairs: list[Pair]) -> list[Run]:
     runs = []
-    for fate, group in groupby(pairs, lambda pair: [side and (side.fate, side.role == "system") for side in pair]):
+    for kinds, group in groupby(pairs, lambda pair: [side and _kind(side) for side in pair]):
         run = list(group)
-        is_changed = any(side and side[0] == "changed" for side in fate)
-        # The gateway's additions are never folded, but a long row of stubs is.
-        has_additions = is_changed and any(side and "carries" in side.reason for pair in run for side in pair)
-        if has_additions or len(run) <= _SHOWN_FIRST + _SHOWN_LAST + 1:
+        if "essential" in kinds or len(run) <= _SHOWN_FIRST + _SHOWN_LAST + 1:
             runs.append(Run(run, [], []))
         else:
             runs.append(Run(run[:_SHOWN_FIRST], run[_SHOWN_FIRST:-_SHOWN_LAST], run[-_SHOWN_LAST:]))
     return runs
 
 
-def _passages(decision: Json) -> Json:
-    return decision
+def _kind(fate: Fate) -> str:
+    if fate.forwarded_text is None:
+        return "left out"
+    return "essential" if fate.role == "system" or fate.forwarded_tokens > fate.tokens else "forwarded"
+
+
+def _passages(decision: Json) -> list[Json]:
+    """Every candidate of the search, best first."""
+    rejected, fates = decision.get("below_the_floor", {}), decision.get("fates", {})
+    sources = {source["id"]: source.get("source") for source in decision.get("sources", ())}
+    unplaced = "the layer " + decision.get("skipped", "was not used")
+    return [
+        {
+            "id": key,
+            "source": sources.get(key),
+            "score": score,
+            "fate": "scored below the floor" if key in rejected else fates.get(key, unplaced),
+        }
+        for key, score in (decision.get("scores", {}) | rejected).items()
+    ]

@@ -32,8 +32,7 @@ _OWN_PAGE = re.compile(r"/ui(?:[/?][!-~]*)?")
 async def accept_token(request: web.Request) -> web.Response | None:
     """Trades the token, from the printed link or the login form, for a cookie. The address then no longer holds it."""
     if (request.method, request.path) == ("POST", "/ui/login"):
-        form = await _form(request)
-        token, destination = form.get("token", ""), form.get("next", "")
+        token, destination = (await _form(request)).get("token", ""), request.query.get("next", "")
     elif request.method == "GET" and "token" in request.query:
         token, destination = request.query["token"], link(request.rel_url.raw_path, request.query, token=None)
     else:

@@ -3,7 +3,7 @@
 No label holds anything that a client chose: no tenant, session, model name or text.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -105,7 +105,7 @@ def _call_families(total: Figures) -> Iterator["Metric"]:
     yield _family("counter", "own_call_unpriced_cost_tokens", "The same for unpriced models.", [({}, tokens)])
 
 
-def _family(kind: str, name: str, description: str, samples: Samples) -> "Metric":
+def _family(kind: str, name: str, description: str, samples: Iterable[tuple[dict[str, str], float]]) -> "Metric":
     from prometheus_client import Metric
 
     family = Metric(f"context_gateway_{name}", description, kind)

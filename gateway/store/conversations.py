@@ -98,9 +98,9 @@ async def following_request(database: Database, row: Json) -> Json | None:
     return next(iter(await as_dicts(database, query.order_by(logs.c.request_id).limit(1))), None)
 
 
-async def latest_summary(database: Database, owner: Owner) -> Json | None:
+async def latest_summaries(database: Database, owner: Owner, limit: int) -> list[Json]:
     made_for = memos.c.request_id.in_(select(logs.c.request_id).where(*owner.filter.conditions()))
-    return next(iter(await _summaries(database, made_for, memos.c.request_id.desc(), limit=1)), None)
+    return await _summaries(database, made_for, memos.c.request_id.desc(), limit)
 
 
 async def summaries_of(database: Database, request_id: str) -> list[Json]:

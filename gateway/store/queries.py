@@ -27,6 +27,7 @@ _STATUS_CLASSES = {"ok": (0, 399), "error": (400, 999), "2xx": (200, 299), "4xx"
 _RATINGS = {"good": (GOOD,), "bad": (BAD,), "any": (GOOD, BAD)}
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _MAX_FILTER = 500
+_LATEST_SECONDS = 1 << 36
 _PAGE = 500
 
 
@@ -93,7 +94,8 @@ def _read_filter(name: str, text: str) -> Any:
             return utc(max(time.time() - float(ago[1]) * _UNIT_SECONDS[ago[2]], 0))
         try:
             moment = datetime.fromisoformat(text)
-            return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return utc(min(max(seconds, 0), _LATEST_SECONDS))
         except (ValueError, OverflowError):
             raise _bad_filter(name, "an age such as 30m, 24h or 7d, or a time such as 2026-01-31T09:00", text) from None
     return word if name in ("mode", "feedback") else text
