@@ -65,7 +65,7 @@ class Offline:
         self.simulated = SimulatedModels(self.catalog)
         self.reader = Reader()
         self.jobs = Jobs(LocalMemos(), Tasks())
-        self.knowledge = Knowledge(self.database, Tasks(), self.catalog, self.transport, offline=True)
+        self.knowledge = Knowledge(self.database, Tasks(), self.transport, offline=True)
         self.rewriter = Rewriter(self.jobs, self.models or self.simulated, self.knowledge)
 
     def call(self, mode: str | None = None, budget: int | None = None, tenant: str = "offline") -> Call:

@@ -47,9 +47,7 @@ class Services:
         self.sessions = Sessions(database, self.tasks)
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
         self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
-        self.knowledge = Knowledge(
-            database, self.tasks, self.catalog, self.own_transport, self.writer.record_model_call
-        )
+        self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call)
         self.rewriter = Rewriter(self.jobs, self.models, self.knowledge, self.sessions)
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:

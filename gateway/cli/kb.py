@@ -1,3 +1,82 @@
+"""`kb add`, `kb list`, `kb search` and `kb remove`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-app = typer.Typer()
+from gateway.cli.options import AsJson, ConfigFile, Db, option
+from gateway.errors import UsageError
+
+app = typer.Typer(help="The knowledge base: the documents that `rag` answers from.", no_args_is_help=True)
+Name = Annotated[str, option("--collection", "The collection.")]
+
+
+@app.command()
+def add(
+    paths: Annotated[list[Path], typer.Argument(help="Files and folders.", readable=False)],
+    collection: Name = "default",
+    encoding: Annotated[str | None, option("--encoding", "Of text files that are not Unicode, such as gbk.")] = None,
+    force: Annotated[bool, option("--force", "Read unchanged files again.")] = False,
+    as_json: AsJson = False,
+    db: Db = None,
+    config: ConfigFile = None,
+) -> None:
+    """Add Markdown, text, HTML, CSV, xlsx, JSONL, PDF and docx files. Adding again updates what changed."""
+    from gateway.config import load_config
+    from gateway.knowledge import commands
+
+    report = asyncio.run(commands.add(load_config(config, db=db), paths, collection, encoding, force))
+    commands.print_report(report, collection, as_json)
+    if report.failed or report.embedding_error:
+        raise typer.Exit(1)
+
+
+@app.command("list")
+def list_(
+    collection: Annotated[str | None, option("--collection", "List this collection's documents.")] = None,
+    as_json: AsJson = False,
+    db: Db = None,
+    config: ConfigFile = None,
+) -> None:
+    """List the collections, or one collection's documents."""
+    from gateway.config import load_config
+    from gateway.knowledge import commands
+
+    asyncio.run(commands.show_list(load_config(config, db=db), collection, as_json))
+
+
+@app.command()
+def search(
+    question: Annotated[list[str], typer.Argument(help="What a user might ask.")],
+    collection: Annotated[str, option("--collection", "Collections to search, comma-separated.")] = "default",
+    top: Annotated[int, option("--top", "How many passages to show.", min=1, max=12)] = 4,
+    as_json: AsJson = False,
+    db: Db = None,
+    config: ConfigFile = None,
+) -> None:
+    """Show the passages that a question finds."""
+    from gateway.config import load_config
+    from gateway.knowledge import commands
+
+    asyncio.run(commands.show_search(load_config(config, db=db), " ".join(question), collection, top, as_json))
+
+
+@app.command()
+def remove(
+    sources: Annotated[list[str] | None, typer.Argument(help="Documents or folders, as listed or by path.")] = None,
+    collection: Name = "default",
+    everything: Annotated[bool, option("--all", "Remove the whole collection.")] = False,
+    as_json: AsJson = False,
+    db: Db = None,
+    config: ConfigFile = None,
+) -> None:
+    """Remove documents, or a whole collection. The files themselves stay."""
+    from gateway.config import load_config
+    from gateway.knowledge import commands
+
+    if bool(sources) == everything:
+        raise UsageError("Name the documents to remove, or give --all for the whole collection, but not both.")
+    report = asyncio.run(commands.remove(load_config(config, db=db), sources or (), collection))
+    commands.print_report(report, collection, as_json)

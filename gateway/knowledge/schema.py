@@ -17,12 +17,11 @@ collections = Table(
     Column("version", Text, nullable=False),
     Column("updated_at", DateTime, nullable=False),
     Column("passages", Integer, nullable=False),
-    Column("mean_length", Integer, nullable=False),
-    # From a sample: pairs of a term and the passages that hold it. `changes` counts passages since it was taken.
-    Column("common_terms", LargeBinary, nullable=False),
-    Column("changes", Integer, nullable=False),
     # The model behind its vectors.
     Column("embedding", Text),
+    # Passages added or removed since `statistics` was sampled.
+    Column("changes", Integer, nullable=False),
+    Column("statistics", LargeBinary, nullable=False),
     sqlite_autoincrement=True,
 )
 
@@ -52,7 +51,7 @@ passages = Table(
     Column("source", Text, nullable=False),
     Column("title", Text, nullable=False),
     Column("text", Text, nullable=False),
-    # The hash of each search term, in 32 bits.
+    # See middleware/retrieval/index.py.
     Column("terms", LargeBinary, nullable=False),
     Index("ix_kb_passages_document", "document", "key", unique=True),
     sqlite_autoincrement=True,

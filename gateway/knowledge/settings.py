@@ -19,20 +19,12 @@ class Endpoint(Section, frozen=True, kw_only=True):
                 raise ValueError("the URL must start with http:// or https://, name a host and hold no credential")
 
 
-class SearchModel(Endpoint, frozen=True, kw_only=True):
+class EmbeddingSettings(Endpoint, frozen=True, kw_only=True):
     """Without `url` or `local`, the upstream that serves `model` is called."""
 
     model: str
     #: Run it here, from ONNX: `model` is a folder or a Hugging Face name.
     local: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.local and (self.url or self.key):
-            raise ValueError("a local model takes no url or key")
-
-
-class EmbeddingSettings(SearchModel, frozen=True, kw_only=True):
     query_prefix: str = ""
     passage_prefix: str = ""
     pooling: Literal["mean", "cls"] = "mean"
@@ -45,8 +37,20 @@ class EmbeddingSettings(SearchModel, frozen=True, kw_only=True):
     #: Also use it to recall old turns.
     recall: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.local and (self.url or self.key):
+            raise ValueError("a local model takes no url or key")
 
-class RerankSettings(SearchModel, frozen=True, kw_only=True):
+    @property
+    def space(self) -> str:
+        """Vectors can be compared only when this is the same."""
+        pooling = "(cls)" * (self.pooling == "cls")
+        return " ".join(filter(None, (self.model, pooling, self.passage_prefix.strip())))
+
+
+class RerankSettings(Endpoint, frozen=True, kw_only=True):
+    model: str
     candidates: Annotated[int, msgspec.Meta(ge=2, le=50)] = 12
     floor: Share = 0
 

@@ -1,4 +1,6 @@
-from typing import Annotated
+import re
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -7,6 +9,20 @@ from middleware.scene import Gathered, Passage, Scene
 from middleware.text.terms import terms
 
 _NEAR_DUPLICATE = 0.85
+_SPEAKS_FOR_ITSELF = 4
+_DECISIVE = re.compile(r"\d+|\b(?:not?|never|cannot)\b|n['’]t\b|[不没无未非]")
+
+
+class _Words(NamedTuple):
+    text: frozenset[str]
+    #: Its numbers and negations, in order.
+    decisive: list[str]
+    title: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden(Passage):
+    """Chosen and counted like any other, but shown by its id alone."""
 
 
 class Passages(Layer, frozen=True):
@@ -31,13 +47,13 @@ class Passages(Layer, frozen=True):
         conversation = scene.conversation
         frame = self.frame(scene, conversation.language(conversation.current_turn + 1))
         room = limit - frame.tokens
-        chosen: list[tuple[Passage, set[str]]] = []
+        chosen: list[tuple[Passage, _Words]] = []
         lines, fates = [], {}
         for passage in scene.gathered.passages:
             if len(chosen) == self.count:
                 fates[passage.id] = f"not among the best {self.count}"
                 continue
-            words = set(terms(passage.text))
+            words = _words(scene, passage)
             if twin := next((other for other, seen in chosen if _alike(words, seen)), None):
                 fates[passage.id] = f"merged with its near-duplicate {twin.id}"
                 continue
@@ -50,12 +66,27 @@ class Passages(Layer, frozen=True):
             chosen.append((passage, words))
             lines.append(text)
             fates[passage.id] = "included"
+        block = self.block(scene, frame, lines)
         sources = [{"id": passage.id, "source": passage.source} for passage, _ in chosen]
+        if block and isinstance(chosen[0][0], Hidden):
+            sources = [{"id": passage.id} for passage, _ in chosen]
+            ids = "".join(line(f"[{number}] {source['id']}") for number, source in enumerate(sources, 1))
+            block = block._replace(text=frame.opening + ids + frame.closing)
         scene.decisions[self.name] = {"fates": fates, "sources": sources}
-        return self.block(scene, frame, lines)
+        return block
 
 
-def _alike(one: set[str], other: set[str]) -> bool:
-    """Passages that differ in a number, such as two prices, are different passages."""
-    same_numbers = not any(character.isdigit() for term in one ^ other for character in term)
-    return same_numbers and len(one & other) >= _NEAR_DUPLICATE * len(one | other)
+def _words(scene: Scene, passage: Passage) -> _Words:
+    def compute() -> _Words:
+        decisive = _DECISIVE.findall(passage.text.lower())
+        return _Words(frozenset(terms(passage.text)), decisive, frozenset(terms(passage.title)))
+
+    return scene.cached(("passage", passage.title, passage.text), compute, lambda words: 120 * len(words.text))
+
+
+def _alike(one: _Words, other: _Words) -> bool:
+    """Two prices are different passages, and so is one short answer ("Yes.") under two questions."""
+    mine, theirs = one.text | one.title, other.text | other.title
+    if len(one.text) >= _SPEAKS_FOR_ITSELF:
+        mine, theirs = one.text, other.text
+    return one.decisive == other.decisive and len(mine & theirs) >= _NEAR_DUPLICATE * len(mine | theirs)

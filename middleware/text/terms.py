@@ -1,8 +1,9 @@
-"""Search terms: stemmed words, and characters and bigrams for scripts without spaces."""
+"""Search terms: stemmed words, and characters and bigrams for scripts without spaces, in simplified Chinese."""
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.resources import files
 
 import Stemmer
 
@@ -30,6 +31,7 @@ def terms(text: str) -> list[str]:
             if word not in STOP_WORDS:
                 found.append(_stem(word))
             continue
+        unspaced = unspaced.translate(_simplified())
         found += [character for character in unspaced if character not in STOP_CHARACTERS]
         found += [
             first + second
@@ -39,7 +41,21 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def folded(text: str) -> str:
+    """`text` in the one width, case and script that its terms have."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return text if text.isascii() else text.translate(_simplified())
+
+
 @lru_cache(maxsize=30_000)  # words are at most 40 characters, so this is bounded in bytes too
 def _stem(word: str) -> str:
     # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
     return str(Stemmer.Stemmer("english", 0).stemWord(word))
+
+
+@cache
+def _simplified() -> dict[int, str]:
+    """OpenCC's table of characters. One that simplified text also uses, such as 乾, stays; 於 is too common to."""
+    table = files("opencc").joinpath("dictionary/TSCharacters.txt").read_text(encoding="utf-8")
+    rows = (line.split() for line in table.splitlines())
+    return {ord(old): new[0] for old, *new in rows if old not in new or old == "於"}

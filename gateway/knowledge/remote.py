@@ -1,0 +1,165 @@
+"""Search's own calls over HTTP: embeddings, the reranker and the retriever. Each is logged as a model call."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from gateway.background import describe
+from gateway.call import Call
+from gateway.config import Config
+from gateway.knowledge.settings import Endpoint, RerankSettings, RetrieverSettings
+from gateway.memory.model_calls import CallFailed, OwnCall
+from gateway.settings import UpstreamSettings
+from gateway.upstream.answer import Answer, read_answer
+from gateway.upstream.catalog import static_profile
+from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, read_up_to
+from middleware.cache import MIB, ByteCache
+from middleware.codec import Json, dumps, fingerprint, printable
+from middleware.prices import Prices
+from middleware.retrieval.query import Query
+from middleware.scene import Passage
+
+#: A request stops waiting sooner; this only frees the connection.
+QUICK_SECONDS = 5.0
+_MAX_REPLY_BYTES = 64 * MIB
+_RETRIEVED = 12
+_MAX_TEXT, _MAX_LABEL = 20_000, 300
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class Answered(msgspec.Struct, kw_only=True):
+    usage: _Usage | None = None
+
+
+class _Relevance(msgspec.Struct):
+    index: int
+    relevance_score: float
+
+
+class _Reranked(Answered):
+    results: list[_Relevance]
+
+
+class _Hit(msgspec.Struct):
+    text: str
+    id: str | int | None = None
+    title: str | None = None
+    source: str | None = None
+    score: float | None = None
+
+
+class _Retrieved(Answered):
+    passages: list[_Hit]
+
+
+T = TypeVar("T", bound=Answered)
+
+
+class Busy(CallFailed):
+    """Worth trying again later."""
+
+
+class Remote:
+    def __init__(self, transport: Transport | None, record: Callable[[OwnCall], None] | None) -> None:
+        self._transport = transport
+        self._record = record
+        self._prices: ByteCache[tuple[Config, str], Prices] = ByteCache(MIB)
+
+    async def rerank(self, call: Call, settings: RerankSettings, query: Query, found: Sequence[Passage]) -> list[float]:
+        """A score for each passage, in the form of Cohere, Jina, vLLM and llama.cpp."""
+        texts = [f"{passage.title}\n{passage.text}".strip() for passage in found]
+        body = {"model": settings.model, "query": call.redact(query.standalone), "documents": texts}
+        reply = await self.post(call, "rerank", settings, "/v1/rerank", body, _Reranked)
+        scores = {result.index: result.relevance_score for result in reply.results}
+        if scores.keys() != set(range(len(found))):
+            raise CallFailed("the reply does not score each passage")
+        return [scores[index] for index in range(len(found))]
+
+    async def retrieve(
+        self, call: Call, settings: RetrieverSettings, query: Query, names: Sequence[str]
+    ) -> list[Passage]:
+        body: Json = {"query": call.redact(query.standalone), "question": call.redact(query.question)}
+        body |= {"collections": names, "tenant": call.tenant, "limit": _RETRIEVED}
+        hits = (await self.post(call, "retrieval", settings, "", body, _Retrieved)).passages[:_RETRIEVED]
+        # Scores past 1, such as BM25's, are taken as shares of the best.
+        scale = max([1.0, *(hit.score or 0 for hit in hits)])
+        found = {}
+        for hit in filter(lambda hit: hit.text.strip(), hits):
+            source, title = (printable(str(label or ""))[:_MAX_LABEL] for label in (hit.source or hit.id, hit.title))
+            text, score = printable(hit.text[:_MAX_TEXT]), 1 if hit.score is None else max(hit.score / scale, 0)
+            key = f"retriever:{fingerprint(source.encode(), text.encode())[:6].hex()}"
+            found[key] = Passage(key, source, title, text, round(score, 3))
+        return list(found.values())
+
+    async def post(
+        self,
+        call: Call,
+        purpose: str,
+        endpoint: Endpoint,
+        path: str,
+        body: Json,
+        kind: type[T],
+        timeout: float = QUICK_SECONDS,
+    ) -> T:
+        if self._transport is None or call.calls_nothing:
+            raise CallFailed("nothing is called in a dry run, a preview or shadow mode")
+        model, started = body.get("model", ""), time.perf_counter()
+        upstream = _upstream(call, purpose, endpoint, model)
+        headers = [*account_headers(call), ("Content-Type", "application/json"), ("X-Context-Purpose", purpose)]
+        status, answer = None, Answer()
+        try:
+            async with asyncio.timeout(timeout):
+                reply = await self._transport.post(call, upstream, path, dumps(body), headers)
+                try:
+                    status, data = reply.status, (await read_up_to(reply, _MAX_REPLY_BYTES))[0]
+                finally:
+                    reply.close()
+            if status != 200:
+                said = _without_key(read_answer(data).error or "", upstream)[:200]
+                failure = Busy if status == 429 or status >= 500 else CallFailed
+                raise failure(f"it answered {status}" + f": {said}" * bool(said))
+            result = msgspec.json.decode(data, type=kind)
+            answer.prompt_tokens = usage.prompt_tokens or usage.total_tokens if (usage := result.usage) else None
+            return result
+        except (CallFailed, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
+            answer.error = _cause(error, timeout)
+            raise (Busy if isinstance(error, Busy) else CallFailed)(answer.error) from None
+        finally:
+            if self._record:
+                seconds, tokens = time.perf_counter() - started, answer.prompt_tokens or 0
+                dollars = (await self._prices_of(call.config, upstream, model)).dollars if tokens else None
+                self._record(OwnCall(call, purpose, model, status, answer, seconds, tokens, dollars, False))
+
+    async def _prices_of(self, config: Config, upstream: UpstreamSettings, model: str) -> Prices:
+        if (prices := self._prices.get((config, model))) is None:
+            prices = (await asyncio.to_thread(static_profile, config, upstream, model)).prices
+            self._prices.put((config, model), prices, 500)
+        return prices
+
+
+def _upstream(call: Call, purpose: str, endpoint: Endpoint, model: str) -> UpstreamSettings:
+    """An endpoint with its own URL is never the request's upstream, so it never sees the client's key."""
+    if endpoint.url:
+        return UpstreamSettings(name=purpose, url=endpoint.url, key=endpoint.key)
+    upstream = call.config.upstream_for(model)
+    return msgspec.structs.replace(upstream, key=endpoint.key) if endpoint.key else upstream
+
+
+def _without_key(text: str, upstream: UpstreamSettings) -> str:
+    return text.replace(upstream.key, "[credential]") if upstream.key else text
+
+
+def _cause(error: Exception, timeout: float) -> str:
+    """A client error's own text can hold the URL, and with it a key in the query."""
+    if isinstance(error, TimeoutError):
+        return f"no answer in {timeout:g} s"
+    if isinstance(error, msgspec.DecodeError):
+        return f"its reply is not of the expected form: {describe(error)}"
+    return describe(error) if isinstance(error, CallFailed | OSError) else type(error).__name__

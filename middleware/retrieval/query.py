@@ -1,0 +1,92 @@
+"""From a conversation to what to search for. A follow-up borrows its subject from earlier turns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from middleware.codec import fingerprint, printable
+from middleware.conversation import Conversation
+from middleware.retrieval.index import Hashes, Values, hashed
+from middleware.text.intent import edges, is_small_talk
+from middleware.text.terms import STOP_CHARACTERS, folded, terms
+from middleware.text.topics import relation
+
+_EARLIER_MESSAGES = 10
+_SYNONYM_WEIGHT = 0.7
+# A pair of characters that holds a function word is seldom a word.
+_HALF_WORD_WEIGHT = 0.5
+_SUBJECT_CHARACTERS = 200
+
+
+class Synonyms:
+    def __init__(self, groups: Mapping[str, Sequence[str]]) -> None:
+        self._usual = {folded(word): folded(usual) for usual, words in groups.items() for word in (*words, usual)}
+        self._others = {folded(usual): terms(" ".join(words)) for usual, words in groups.items()}
+        words = "|".join(map(re.escape, sorted(filter(str.strip, self._usual), key=len, reverse=True)))
+        # Only Latin letters need a word's edge.
+        edge = "(?:(?<![a-z0-9])|(?![a-z0-9]))"
+        self._pattern = re.compile(f"{edge}({words})s?{edge}") if words else None
+
+    def apply(self, text: str) -> tuple[list[str], list[str]]:
+        """The terms of `text` with each synonym in its usual form, and those of the other forms."""
+        if self._pattern is None:
+            return terms(text), []
+        others: list[str] = []
+
+        def usual(match: re.Match[str]) -> str:
+            others.extend(self._others[self._usual[match[1]]])
+            return self._usual[match[1]]
+
+        return terms(self._pattern.sub(usual, folded(text))), others
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    question: str
+    #: The question after the turns that it leans on, for a model or a search service.
+    standalone: str
+    #: Sorted. The arrays below have a column for each.
+    hashes: Hashes
+    #: The question's own terms, which a passage should cover.
+    asked: Values
+    #: Those, and their synonyms.
+    weights: Values
+    #: A row for each earlier message, the latest first: 1 where it holds the term.
+    earlier: Values
+
+    @property
+    def key(self) -> bytes:
+        """The same for every wording with the same terms."""
+        return fingerprint(*(array.tobytes() for array in (self.hashes, self.asked, self.weights, self.earlier)))
+
+
+def spoken_before(conversation: Conversation) -> list[tuple[str, str]]:
+    """The speaker and text of the last messages before the current turn. Tool traffic is no subject."""
+    turn = conversation.current_turn
+    indexes = range(max(turn - 4 * _EARLIER_MESSAGES, conversation.lead), turn)
+    spoken = [(conversation.speaker(index), edges(conversation.messages[index].text)) for index in indexes]
+    return [(speaker, text) for speaker, text in spoken if speaker in ("user", "assistant") and text.strip()]
+
+
+def make_query(question: str, before: Sequence[tuple[str, str]], synonyms: Synonyms) -> Query:
+    question = edges(question)
+    before = _same_subject(question, before[-_EARLIER_MESSAGES:])
+    own, others = synonyms.apply(question)
+    earlier = [hashed(set(synonyms.apply(text)[0])) for _, text in reversed(before)]
+    hashes = np.unique(np.concatenate([hashed(own), hashed(others), *earlier]))
+    asked, weights, rows = np.zeros(len(hashes)), np.zeros(len(hashes)), np.zeros((len(earlier), len(hashes)))
+    asked[np.searchsorted(hashes, hashed(own))] = [
+        1 if STOP_CHARACTERS.isdisjoint(term) else _HALF_WORD_WEIGHT for term in own
+    ]
+    weights[np.searchsorted(hashes, hashed(others))] = _SYNONYM_WEIGHT
+    for row, held in zip(rows, earlier, strict=True):
+        row[np.searchsorted(hashes, held)] = 1
+    asks = [text[:_SUBJECT_CHARACTERS] for speaker, text in before if speaker == "user" and not is_small_talk(text)]
+    standalone = printable("\n".join([*asks[-2:], question]))
+    return Query(printable(question), standalone, hashes, asked, np.maximum(asked, weights), rows)
+
+
+def _same_subject(question: str, before: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
+    return () if relation(question, [text for _, text in before]) == "switch" else before
