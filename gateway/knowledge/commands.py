@@ -67,7 +67,7 @@ async def add(config: Config, paths: Sequence[Path], name: str, encoding: str | 
                         errors.print(f"{stage} {tenth * 10}%")
 
             call = views.operator_call(config)
-            ingest = Ingest(call, collection, knowledge.embeddings, encoding, force, show, report)
+            ingest = Ingest(call, collection, knowledge, encoding, force, show, report)
             await ingest.add_files(files, [Path(os.path.abspath(path)) for path in paths if path.is_dir()])
             return await ingest.finish()
 
@@ -75,7 +75,7 @@ async def add(config: Config, paths: Sequence[Path], name: str, encoding: str | 
 async def remove(config: Config, sources: Sequence[str], name: str) -> Report:
     """With no sources, the whole collection."""
     async with opened(config) as (database, knowledge):
-        ingest = Ingest(views.operator_call(config), await Collection.open(database, name), knowledge.embeddings)
+        ingest = Ingest(views.operator_call(config), await Collection.open(database, name), knowledge)
         if not sources:
             return await ingest.remove_collection()
         await ingest.remove(sources)

@@ -12,11 +12,11 @@ from sqlalchemy import delete, exists, select
 
 from gateway.call import Call
 from gateway.errors import UsageError
-from gateway.knowledge.embeddings import Embeddings
 from gateway.knowledge.library import Collection, NotFound, Text
 from gateway.knowledge.readers import READERS, Unreadable, read_sections
 from gateway.knowledge.remote import Busy
 from gateway.knowledge.schema import passages, vectors
+from gateway.knowledge.service import Knowledge
 from gateway.knowledge.settings import EmbeddingSettings
 from gateway.knowledge.splitting import clean, split
 from gateway.knowledge.vector_index import Vectors, vector_index
@@ -57,7 +57,7 @@ class Ingest:
 
     call: Call
     collection: Collection
-    embeddings: Embeddings
+    knowledge: Knowledge
     encoding: str | None = None
     #: Read files again even if their bytes are the same.
     force: bool = False
@@ -173,12 +173,13 @@ class Ingest:
             self.progress("Embedding", start + len(new), len(ids))
 
     async def _embed(self, model: EmbeddingSettings, texts: list[str]) -> Vectors:
+        embeddings = (await self.knowledge.retrieval()).embeddings
         for seconds in _RETRY_SECONDS:
             try:
-                return await self.embeddings.of_passages(self.call, model, texts)
+                return await embeddings.of_passages(self.call, model, texts)
             except Busy:
                 await asyncio.sleep(seconds)
-        return await self.embeddings.of_passages(self.call, model, texts)
+        return await embeddings.of_passages(self.call, model, texts)
 
     async def _change_model(self, model: EmbeddingSettings) -> str:
         collection, database = self.collection, self.collection.database

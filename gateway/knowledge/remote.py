@@ -15,7 +15,7 @@ from gateway.memory.model_calls import CallFailed, OwnCall
 from gateway.settings import UpstreamSettings
 from gateway.upstream.answer import Answer, read_answer
 from gateway.upstream.catalog import static_profile
-from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, read_up_to
+from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, dumps, fingerprint, printable
 from middleware.prices import Prices
@@ -87,7 +87,9 @@ class Remote:
     ) -> list[Passage]:
         body: Json = {"query": call.redact(query.standalone), "question": call.redact(query.question)}
         body |= {"collections": names, "tenant": call.tenant, "limit": _RETRIEVED}
-        hits = (await self.post(call, "retrieval", settings, "", body, _Retrieved)).passages[:_RETRIEVED]
+        # The transport puts the URL in the place of "/v1".
+        path = "/v1/" if settings.url.partition("?")[0].endswith("/") else "/v1"
+        hits = (await self.post(call, "retrieval", settings, path, body, _Retrieved)).passages[:_RETRIEVED]
         # Scores past 1, such as BM25's, are taken as shares of the best.
         scale = max([1.0, *(hit.score or 0 for hit in hits)])
         found = {}
@@ -149,6 +151,8 @@ def _upstream(call: Call, purpose: str, endpoint: Endpoint, model: str) -> Upstr
     if endpoint.url:
         return UpstreamSettings(name=purpose, url=endpoint.url, key=endpoint.key)
     upstream = call.config.upstream_for(model)
+    if not (endpoint.key or may_spend(call, upstream)):
+        raise CallFailed(f"the upstream {upstream.name!r} needs a gateway key")
     return msgspec.structs.replace(upstream, key=endpoint.key) if endpoint.key else upstream
 
 

@@ -1,37 +1,25 @@
-"""What a rewrite asks of the knowledge base. Whatever fails here, the request goes on with a warning."""
+"""What a rewrite asks of the knowledge base. A gateway that has none never loads the rest of this package."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import astuple
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from gateway.background import Tasks, compute, describe
+from gateway.background import Tasks
 from gateway.call import Call
-from gateway.config import Config
-from gateway.knowledge.embeddings import Embeddings
-from gateway.knowledge.remote import Remote
-from gateway.knowledge.search import Found, Search
-from gateway.knowledge.settings import EmbeddingSettings
-from gateway.knowledge.vector_index import Vectors
 from gateway.memory.model_calls import OwnCall
-from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.database import Database
 from gateway.upstream.transport import Transport
-from middleware.cache import MIB, ByteCache
 from middleware.codec import Json
 from middleware.conversation import Conversation
-from middleware.layers.passages import Hidden
-from middleware.layers.recall import Recall
 from middleware.modes import AUTO, Mode
 from middleware.plan import Plan
-from middleware.retrieval.query import Synonyms, make_query, spoken_before
 from middleware.scene import Gathered
-from middleware.text.intent import is_small_talk
+
+if TYPE_CHECKING:
+    from gateway.knowledge.retrieval import Retrieval
 
 DEFAULT = "default"
-_MAX_COLLECTIONS = 16
-# What the database gets after the models have used up their time, and what it gets at least.
-_AFTER_MODELS_SECONDS, _DATABASE_SECONDS = 0.3, 1.5
 
 
 class Knowledge:
@@ -45,96 +33,30 @@ class Knowledge:
         record: Callable[[OwnCall], None] | None = None,
         offline: bool = False,
     ) -> None:
-        remote = Remote(transport, record)
-        self.embeddings = Embeddings(remote)
+        self._parts = database, tasks, transport, record, offline
+        self._retrieval: Retrieval | None = None
         #: Held while an admin route changes a collection.
         self.changing = asyncio.Lock()
-        self._search = Search(database, tasks, remote, self.embeddings, patient=offline)
-        self._tasks = tasks
-        self._offline = offline
-        self._synonyms: tuple[Config, Synonyms] | None = None
-        self._old_turns: ByteCache[Hashable, Vectors] = ByteCache(32 * MIB)
-        self._embedding: dict[Hashable, asyncio.Task[Vectors]] = {}
+
+    async def retrieval(self) -> "Retrieval":
+        if self._retrieval is None:
+            module = await asyncio.to_thread(import_module, "gateway.knowledge.retrieval")  # numpy is slow to import
+            self._retrieval = self._retrieval or module.Retrieval(*self._parts)
+        return self._retrieval
 
     async def gather(
         self, call: Call, conversation: Conversation, mode: Mode, gathered: Gathered, decisions: Json
     ) -> None:
         """Fills `gathered.collections` and `gathered.passages`."""
-        if not (names := _collections(call, mode)):
-            return
-        gathered.collections = names
-        decision = decisions["passages"] = {"collections": list(names)}
-        if is_small_talk(conversation.question):
-            decision["skipped"] = "a greeting or thanks"
-            return
-        if len(names) > _MAX_COLLECTIONS:
-            call.warn(f"only the first {_MAX_COLLECTIONS} collections were searched")
-        allowed = [name for name in names[:_MAX_COLLECTIONS] if self._may_search(call, name)]
-        work = self.search(call, conversation.question, allowed, spoken_before(conversation))
-        seconds = call.seconds_left(call.config.settings.knowledge.wait) + _AFTER_MODELS_SECONDS
-        try:
-            found = await (work if self._offline else self._tasks.within(max(seconds, _DATABASE_SECONDS), work))
-        except STORE_ERRORS as error:
-            call.warn(f"the knowledge base could not be searched: {describe(error)}")
-            return
-        for problem in found.problems:
-            call.warn(problem)
-        # Another tenant's collection looks like one that does not exist.
-        missing = [name for name in names[:_MAX_COLLECTIONS] if name in found.missing or name not in allowed]
-        if missing and (missing != [DEFAULT] or call.collections or len(names) == 1):
-            call.warn(f"there are no documents in the collection {', '.join(missing)}; add some with `kb add`")
-        hidden = call.dry_run and not call.is_admin
-        gathered.passages = [Hidden(*astuple(passage)) for passage in found.passages] if hidden else found.passages
-        decision |= _account(found)
-
-    async def search(
-        self, call: Call, question: str, names: Sequence[str], before: Sequence[tuple[str, str]] = ()
-    ) -> Found:
-        """For any of `names`, whoever may read them."""
-        if self._synonyms is None or self._synonyms[0] is not call.config:
-            self._synonyms = call.config, Synonyms(call.config.settings.knowledge.synonyms)
-        query = await compute(len(before) > 2, make_query, question, before, self._synonyms[1])
-        return await self._search.find(call, query, names)
+        if names := _collections(call, mode):
+            gathered.collections = names
+            decisions["passages"] = await (await self.retrieval()).gather(call, conversation, gathered)
 
     async def compare_old_turns(self, call: Call, plan: Plan) -> None:
         """Fills `gathered.similarities`, when there is an embedding model."""
-        model, scene = call.config.settings.knowledge.embedding, plan.scene
-        if not (model and model.recall and scene.has_dropped):
-            return
-        layer = next((layer for layer, _ in plan.shares if isinstance(layer, Recall)), None)
-        if layer is None or (need := layer.need(scene)) is None or not need.focus.strip():
-            return
-        if not (entries := (await compute(call.heavy, layer.index, scene)).entries):
-            return
-        key = (scene.key(scene.window.start), layer.documents_only, model.space)
-
-        async def similarities() -> list[float]:
-            question = await self.embeddings.of_question(call, model, need.focus)
-            turns = await self._vectors_of_turns(call, model, key, [entry.text for entry in entries])
-            return await asyncio.to_thread(lambda: list((turns.astype(np.float32) @ question).tolist()))
-
-        problems: list[str] = []
-        failure = "old turns were recalled by words alone"
-        scene.gathered.similarities = await self._search.attempt(call, similarities(), failure, problems)
-        for problem in problems:
-            call.warn(problem)
-
-    async def _vectors_of_turns(self, call: Call, model: EmbeddingSettings, key: Hashable, texts: list[str]) -> Vectors:
-        """Requests that come while a cut's turns are being embedded wait for the same work."""
-        if (turns := self._old_turns.get(key)) is not None:
-            return turns
-        if call.calls_nothing:
-            return await self.embeddings.of_turns(call, model, texts)
-        if (task := self._embedding.get(key)) is None:
-            task = self._embedding[key] = self._tasks.spawn(self.embeddings.of_turns(call, model, texts))
-            task.add_done_callback(lambda _: self._embedding.pop(key))
-        turns = await asyncio.shield(task)
-        self._old_turns.put(key, turns, turns.nbytes)
-        return turns
-
-    def _may_search(self, call: Call, name: str) -> bool:
-        tenants = call.config.settings.knowledge.restricted.get(name)
-        return tenants is None or call.tenant in tenants or (self._offline and call.tenant == "offline")
+        model = call.config.settings.knowledge.embedding
+        if model and model.recall and plan.scene.has_dropped:
+            await (await self.retrieval()).compare_old_turns(call, model, plan)
 
 
 def _collections(call: Call, mode: Mode) -> tuple[str, ...]:
@@ -145,11 +67,3 @@ def _collections(call: Call, mode: Mode) -> tuple[str, ...]:
     if not (call.collections or own or named) or (mode.name != AUTO and mode.layer("passages") is None):
         return ()
     return call.collections or (own if own and own != (DEFAULT,) else tuple(dict.fromkeys((*named, *own))))
-
-
-def _account(found: Found) -> Json:
-    """The layer adds the fate of each candidate in `scores`."""
-    account: Json = {"cached": found.cached, "scores": {passage.id: passage.score for passage in found.passages}}
-    if found.rejected:
-        account["below_the_floor"] = {passage.id: passage.score for passage in found.rejected}
-    return account

@@ -13,7 +13,7 @@ from middleware.codec import Json, printable
 
 def operator_call(config: Config) -> Call:
     """It has no client, and so no client's key."""
-    return Call(config, config.upstreams[-1], "operator", is_admin=True)
+    return Call(config, config.upstreams[-1], "operator", has_gateway_key=True, is_admin=True)
 
 
 async def collections(config: Config, database: Database) -> list[Json]:
@@ -31,7 +31,7 @@ async def search(config: Config, knowledge: Knowledge, question: str, names: str
     if not question.strip():
         raise UsageError("The question is empty.")
     wanted = list(dict.fromkeys(printable(name.strip()) for name in names.split(",")))
-    found = await knowledge.search(operator_call(config), question, wanted)
+    found = await (await knowledge.retrieval()).search(operator_call(config), question, wanted)
     if found.missing:
         raise NotFound(f"There are no documents in the collection {found.missing[0]!r}.")
     rejected = [{"id": passage.id, "source": passage.source, "score": passage.score} for passage in found.rejected]
