@@ -111,6 +111,7 @@ async def test_a_check_that_cannot_be_made_does_not_pass(command, tmp_path):
     file = write_lines(tmp_path / "cases.jsonl", [chat(2)])
     unlabelled = await command("eval", file, "--mode", "off", "--min-kept", 0.5, "--out", "first")
     assert unlabelled.code == 1 and "no figure for kept" in unlabelled.err
+    assert "and so no score: 1" in unlabelled.out
     assert "needs --model" in (await command("eval", file, "--min-score", 0.5)).err
     baseline = ("--baseline", "first/results.json")
     assert "none of this run's modes" in (await command("eval", file, "--mode", "auto", *baseline)).err

@@ -1,5 +1,6 @@
 """`eval --model` against a mock, which proves the plumbing and nothing about answers."""
 
+import asyncio
 import json
 
 import pytest
@@ -62,6 +63,14 @@ async def test_a_passing_error_is_retried_and_a_refused_prompt_scores_nothing(co
     modes = (await command(*arguments, "--mode", "layered,off")).modes
     assert [(row["score"], row["refused"]) for row in modes.values()] == [(1, 0), (0, 3)]
     assert "Every question was refused" in (await command(*arguments, "--mode", "off")).err
+
+
+async def test_a_summariser_that_hangs_is_reported_and_the_run_goes_on(command, upstream, arguments, tmp_path):
+    (tmp_path / "settings.yaml").write_text("summary: {timeout: 0.05}")
+    upstream.on_own_call = lambda *_: asyncio.Event().wait()
+    run = await command(*arguments, "--mode", "summary", "--limit", 1, "--config", "settings.yaml")
+    assert run.modes["summary"]["score"] == 1
+    assert any("no answer in 0.05 s" in note for note in run.json["notes"])
 
 
 async def test_the_key_is_sent_and_never_stored(command, upstream, arguments, tmp_path, monkeypatch):

@@ -44,7 +44,11 @@ class _Written(_Labels):
     states: dict[int, dict[str, Any]] | None = None
     aliases: dict[int, dict[str, list[str]]] | None = None
     switches: list[int] | None = None
-    collections: list[str] | None = None
+    collections: tuple[str, ...] | None = None
+
+
+class _Searched(msgspec.Struct):
+    collections: tuple[str, ...] | None = None
 
 
 class Document(msgspec.Struct):
@@ -70,6 +74,11 @@ class Question:
     #: Whether it opens a new subject.
     switch: bool | None
 
+    @property
+    def is_labelled(self) -> bool:
+        lists = (self.evidence, self.points, self.avoid, self.answers, self.docs, self.wrong_docs)
+        return any(lists) or self.switch is not None
+
 
 @dataclass(frozen=True)
 class Case:
@@ -89,6 +98,13 @@ class Case:
         steps = list(pairwise(self.dialogue.contents))
         outputs = sum(now.role == "tool" or is_tool_output(before.text, now.text, False) for before, now in steps)
         return outputs > len(steps) / 10
+
+    @property
+    def unscored(self) -> int:
+        """Its questions with no label, or 1 if it has nothing to be scored by."""
+        if not self.questions:
+            return int(not (self.states or self.switches is not None or self.is_agent_run))
+        return sum(not question.is_labelled for question in self.questions)
 
 
 @dataclass(frozen=True)
@@ -130,7 +146,7 @@ def read_suite(file: str, labelled: bool = True) -> Suite:
     stem = path.stem.removesuffix(".questions")
     documents = _read_documents(path.with_name(f"{stem}.docs.jsonl"))
     known = {str(document.id) for document in documents}
-    cases = [_case(record, known) if labelled else Case(_dialogue(record)) for record in records]
+    cases = [_case(record, known) if labelled else _unlabelled(record) for record in records]
     schema = _read_schema(path.with_name(f"{stem}.schema.json")) if labelled else None
     return Suite(EXAMPLE if shipped else path.name, cases, documents, schema, EXAMPLE_BUDGET if shipped else None)
 
@@ -148,15 +164,20 @@ def _dialogue(record: Record) -> Dialogue:
     if not isinstance(messages, list):
         raise record.error(f"expected a list in `{wire.field}`; the fields are {', '.join(value) or 'none'}")
     for index, message in enumerate(messages):
-        if not isinstance(message, dict) or (wire is CHAT and message.get("role") not in ROLES):
+        if not isinstance(message, dict) or (wire is CHAT and str(message.get("role")) not in ROLES):
             raise record.error(f"message {index} must be an object with a `role` of {', '.join(ROLES)}")
     fields = {name: value[name] for name in _REQUEST_FIELDS if value.get(name)}
     if not isinstance(fields.get("model", ""), str):
         raise record.error("`model` must be a string")
-    dialogue = Dialogue(record.place if value.get("id") is None else str(value["id"]), messages, fields, wire)
-    if not (value.get("question") or value.get("questions")) and next(dialogue.request_ends(), None) is None:
+    return Dialogue(record.place if value.get("id") is None else str(value["id"]), messages, fields, wire)
+
+
+def _unlabelled(record: Record) -> Case:
+    dialogue = _dialogue(record)
+    if next(dialogue.request_ends(), None) is None:
         raise record.error("the conversation has no user message")
-    return dialogue
+    searched = _converted(record, record.value if isinstance(record.value, dict) else {}, _Searched)
+    return Case(dialogue, collections=searched.collections)
 
 
 def _case(record: Record, known_docs: set[str]) -> Case:
@@ -166,14 +187,15 @@ def _case(record: Record, known_docs: set[str]) -> Case:
     labels = [*([written] if asks else []), *(written.questions or ())]
     questions = [_question(record, dialogue, item, written.category, known_docs) for item in labels]
     ends = set(dialogue.request_ends())
+    if not ends and not (questions and all(question.appended for question in questions)):
+        raise record.error("the conversation has no user message")
     for index in written.states or ():
         if index + 1 not in ends:
             raise record.error(f"`states` names message {index}, which is not the last of a request")
     for index in written.switches or ():
         if not 0 <= index < len(dialogue.messages):
             raise record.error(f"`switches` names message {index}, but there are {len(dialogue.messages)}")
-    collections = None if written.collections is None else tuple(written.collections)
-    return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, collections)
+    return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, written.collections)
 
 
 def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: object, known_docs: set[str]) -> Question:

@@ -32,8 +32,10 @@ KEY_VARIABLE = "CONTEXT_GATEWAY_API_KEY"
 _RETRY_SECONDS = (0.5, 2, 8)
 _ANSWER_TOKENS = 400
 _REASONING_TOKENS = 4000
-# The upstream refused this prompt. Any other error would meet the next one too, and says nothing about a mode.
-_REFUSALS = (400, 413, 422)
+# In place of a status: one of the gateway's own calls ran past its timeout, as it would when serving.
+_TOO_SLOW = 0
+# Failures of one prompt. Any other error would meet the next one too, and says nothing about a mode.
+_REFUSALS = (400, 413, 422, _TOO_SLOW)
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -96,7 +98,8 @@ class Live:
             try:
                 text = await ModelCalls(self._transport, self.catalog, made.append).ask(call, question, str)
             except CallFailed as error:
-                return Reply(status=made[0].status, error=str(error), cost=made[0].cost)
+                too_slow = made[0].status is None and made[0].seconds >= question.timeout
+                return Reply(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
             return Reply(status=200, text=text, cost=made[0].cost)
 
         try:

@@ -29,6 +29,8 @@ def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Jso
     modes = [tally.traffic() | tally.quality() for tally in tallies]
     notes = [_LEXICAL] * any(row["asked"] for row in modes) if model else [PLACEHOLDER]
     notes += [PLUMBING] * (not model and any(row["task_state"] for row in modes))
+    if unscored := sum(case.unscored for case in suite.cases):
+        notes.append(f"Cases with no labels, such as `evidence` or `points`, and so no score: {unscored:,}.")
     return {
         "file": suite.name,
         "cases_digest": suite.digest,
