@@ -1,11 +1,14 @@
 """Sessions, previews, deletion and metrics over HTTP."""
 
+import html
+import re
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.dashboard import search
 from gateway.store import schema
 from tests.support.conversations import assistant, chat, user
 from tests.test_feedback import OTHER_KEY, ask, rate
@@ -143,3 +146,19 @@ async def test_odd_queries_get_a_page_or_a_clear_refusal(gateway):
             f"{name}={odd}" for name in names for odd in ("%00%27%25", "9" * 30, "0001-01-01", "9999-12-31T23:59")
         ):
             assert (await gateway.admin("GET", f"{path}?{query}")).status in (200, 400, 404), (path, query)
+
+
+@pytest.mark.storage
+@pytest.mark.parametrize("seconds", [0, 60])
+async def test_paging_through_a_search_shows_each_match_once(gateway, monkeypatch, seconds):
+    for name, value in {"_PAGE": 2, "_STRETCH_ROWS": 3, "_SECONDS": seconds}.items():
+        monkeypatch.setattr(search, name, value)
+    ids = {number: await ask(gateway, f"{'Refund' if number % 5 < 2 else 'Hello'} {number}") for number in range(12)}
+    path, shown, stops = "/ui/requests?search=refund", [], 0
+    while path:
+        page = await (await gateway.admin("GET", path)).text()
+        shown += re.findall(r'href="/ui/requests/(\w+)"', page)
+        stops += "Searched back to" in page
+        path = next((html.unescape(link) for link in re.findall(r'href="([^"]*before=[^"]*)"', page)), None)
+    assert shown == [ids[number] for number in (11, 10, 6, 5, 1, 0)]
+    assert bool(stops) == (seconds == 0)

@@ -10,8 +10,8 @@ from gateway.dashboard.hints import overview_hints
 from gateway.dashboard.pages import hue
 from gateway.memory.summaries import KIND as SUMMARY
 from gateway.services import Services
-from gateway.store.database import Database, utc
-from gateway.store.queries import LogFilter, dropped_rows
+from gateway.store.database import utc
+from gateway.store.queries import LogFilter, dropped_rows, has_more_than
 from gateway.store.report import Figures, Report, logged_between, read_report
 from gateway.store.totals import HOUR
 from middleware.codec import Json
@@ -23,18 +23,17 @@ _MOST_ROWS = 30_000
 
 
 class Period(NamedTuple):
-    title: str
     seconds: int
     step: int
     label: str
 
 
 PERIODS = {
-    "1h": Period("1 hour", HOUR, 120, "%H:%M"),
-    "24h": Period("24 hours", _DAY, HOUR, "%H:%M"),
-    "7d": Period("7 days", 7 * _DAY, 6 * HOUR, "%b %d %H:%M"),
-    "30d": Period("30 days", 30 * _DAY, _DAY, "%b %d"),
-    "1y": Period("1 year", 364 * _DAY, 7 * _DAY, "%b %d"),
+    "1h": Period(HOUR, 120, "%H:%M"),
+    "24h": Period(_DAY, HOUR, "%H:%M"),
+    "7d": Period(7 * _DAY, 6 * HOUR, "%b %d %H:%M"),
+    "30d": Period(30 * _DAY, _DAY, "%b %d"),
+    "1y": Period(364 * _DAY, 7 * _DAY, "%b %d"),
 }
 
 
@@ -46,13 +45,13 @@ async def overview(services: Services, chosen: str, mode: str, traffic: str) -> 
     period = PERIODS[name]
     starts = _starts(period.seconds, period.step)
     which = LogFilter(since=utc(starts[0]))
-    whole = await read_report(database, which)
-    if period.step < HOUR and whole.total()["number"] > _MOST_ROWS:
-        starts = range(starts[0] // HOUR * HOUR, starts.stop, HOUR)
+    if period.step < HOUR and await has_more_than(database, which, _MOST_ROWS):
+        starts = _starts(period.seconds + HOUR, HOUR)
+        which = LogFilter(since=utc(starts[0]))
+    whole = await read_report(database, which, starts.step)
     has_live, has_shadow = (bool(whole.only(shadow=flag).rows) for flag in (False, True))
     shadow = has_shadow and (traffic == "shadow" or not has_live)
-    wanted: Json = {"shadow": shadow, **({"mode": mode} if mode else {})}
-    report = whole.only(**wanted)
+    report = whole.only(shadow=shadow, **({"mode": mode} if mode else {}))
     return {
         "periods": PERIODS,
         "period": name,
@@ -62,7 +61,7 @@ async def overview(services: Services, chosen: str, mode: str, traffic: str) -> 
         "all_modes": list(filter(None, whole.only(shadow=shadow).by_mode())),
         "total": report.total(),
         "modes": report.by_mode(),
-        "charts": await _charts(database, which, wanted, report, starts, period.label),
+        "charts": _charts(report, starts, period.label),
         "hints": overview_hints(services, report, await dropped_rows(database)),
     }
 
@@ -78,11 +77,8 @@ def _starts(seconds: int, step: int) -> range:
     return range(end - seconds, end, step)
 
 
-async def _charts(
-    database: Database, which: LogFilter, wanted: Json, report: Report, starts: range, label: str
-) -> list[Chart]:
-    timed = (await read_report(database, which, starts.step)).only(**wanted)
-    totals, by_mode = timed.by(lambda row: row["period"]), timed.by(lambda row: (row["period"], row["mode"]))
+def _charts(report: Report, starts: range, label: str) -> list[Chart]:
+    totals, by_mode = report.by(lambda row: row["period"]), report.by(lambda row: (row["period"], row["mode"]))
     labels = [f"{utc(start):{label}}" for start in starts]
     modes, unit = list(filter(None, report.by_mode())), report.total().bill.unit
 

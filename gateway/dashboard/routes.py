@@ -11,6 +11,7 @@ from gateway.dashboard.admin_api import current
 from gateway.dashboard.overview import overview
 from gateway.dashboard.pages import THEME_COOKIE, THEMES, link, page, redirect
 from gateway.dashboard.request_view import request_view
+from gateway.dashboard.search import find_page
 from gateway.dashboard.session_view import session_view
 from gateway.dashboard.spot_check import spot_check
 from gateway.server.admin_access import check_site, log_in, log_out
@@ -24,7 +25,6 @@ from middleware.codec import printable
 from middleware.errors import BadRequest
 
 routes = web.RouteTableDef()
-_PAGE = 50
 _FORM_BYTES = 64 * 1024
 _OWN_PAGE = re.compile(r"/ui(?:[/?][!-~]*)?")
 
@@ -81,10 +81,9 @@ async def list_page(request: web.Request) -> web.Response:
     if which.search and (row := await queries.find_request(database, which.search)):
         return redirect(f"/ui/requests/{row['request_id']}")
     read = queries.list_requests if kind == "requests" else conversations.list_sessions
-    rows = await read(database, await queries.narrowed(database, which), _PAGE + 1, _before(request))
-    older = rows[_PAGE - 1]["request_id"] if len(rows) > _PAGE else None
+    found = await find_page(database, read, which, _before(request))
     modes = [mode.name for mode in services.config.modes if mode.name != "auto"]
-    return await page(request, kind, rows=rows[:_PAGE], older=older, modes=modes, filtered=which != LogFilter())
+    return await page(request, kind, **found._asdict(), modes=modes, filtered=which != LogFilter())
 
 
 @routes.get("/ui/requests/{request_id}")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, case, exists, func, select, union
 from gateway.memory import summaries
 from gateway.store.database import Database
 from gateway.store.feedback import BAD
-from gateway.store.queries import PUBLIC_COLUMNS, RATED_LOGS, LogFilter, as_dicts
+from gateway.store.queries import PUBLIC_COLUMNS, RATED_LOGS, LogFilter, as_dicts, between
 from gateway.store.schema import details, feedback, logs, memos, model_calls, sessions
 from middleware.codec import Json, loads, printable
 from middleware.errors import BadRequest
@@ -50,15 +50,16 @@ async def find_tenant(database: Database, tenant: str) -> str:
     raise BadRequest(f"Nothing is stored for a tenant {name[:100]!r}.", "tenant_not_found", status=404)
 
 
-async def list_sessions(database: Database, which: LogFilter, limit: int, before: str | None = None) -> list[Json]:
+async def list_sessions(
+    database: Database, which: LogFilter, limit: int, before: str | None = None, down_to: str | None = None
+) -> list[Json]:
     """Sessions with a request that matches, by the latest such request, which also gives the question and mode."""
     later = logs.alias()
     same = (later.c.conversation_id == logs.c.conversation_id) & (later.c.tenant == logs.c.tenant)
     matches = which.conditions(later, few_rows=True)
     is_last = ~exists().where(same, later.c.request_id > logs.c.request_id, *matches)
     shown = ("request_id", "tenant", "session_id", "conversation_id", "question", "mode", "model")
-    query = select(*(logs.c[name] for name in shown)).where(*which.conditions(), is_last)
-    query = query.where(logs.c.request_id < before) if before else query
+    query = select(*(logs.c[name] for name in shown)).where(*which.conditions(), is_last, *between(before, down_to))
     latest = await as_dicts(database, query.order_by(logs.c.request_id.desc()).limit(limit))
     served = logs.c.status < 400
     sums = select(
@@ -80,8 +81,7 @@ async def session_requests(database: Database, owner: Owner, limit: int, before:
     """Newest first, each with its `shape`, its `outline`, and the `summaries` and `calls` made for it."""
     source = RATED_LOGS.outerjoin(details, details.c.request_id == logs.c.request_id)
     query = select(*PUBLIC_COLUMNS, logs.c.shape, details.c.plan).select_from(source).where(*owner.filter.conditions())
-    query = query.where(logs.c.request_id < before) if before else query
-    rows = await as_dicts(database, query.order_by(logs.c.request_id.desc()).limit(limit))
+    rows = await as_dicts(database, query.where(*between(before)).order_by(logs.c.request_id.desc()).limit(limit))
     by_id = {row["request_id"]: row for row in rows}
     for row in rows:
         row.update(outline=loads((row.pop("plan") or "{}").encode()), summaries=[], calls=[])

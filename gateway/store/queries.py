@@ -3,11 +3,13 @@
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, LargeBinary, Select, exists, or_, select
+from sqlalchemy import ColumnElement, FromClause, FunctionElement, LargeBinary, Select, exists, literal, or_, select
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from gateway.store.database import Database, utc
 from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
@@ -29,6 +31,18 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _MAX_FILTER = 500
 _LATEST_SECONDS = 1 << 36
 _PAGE = 500
+
+
+class _Contains(FunctionElement[bool]):
+    """ILIKE. For SQLite, whose LIKE ignores case already, SQLAlchemy's own copies every text to lower case."""
+
+    inherit_cache = True
+
+
+@compiles(_Contains)
+def _like(element: _Contains, compiler: SQLCompiler, **options: Any) -> str:
+    text, pattern = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{text} {'LIKE' if compiler.dialect.name == 'sqlite' else 'ILIKE'} {pattern} ESCAPE '/'"
 
 
 @dataclass(frozen=True)
@@ -77,7 +91,8 @@ class LogFilter:
             found.append(exists().where(wanted, rated.c.request_id == row.request_id, rated.c.tenant == row.tenant))
         if self.search:
             texts = (row.question, row.error, row.session_id)
-            found.append(or_(*(column.icontains(self.search, autoescape=True) for column in texts)))
+            pattern = literal("%" + re.sub("[%_/]", r"/\g<0>", self.search) + "%")
+            found.append(or_(*(_Contains(column, pattern) for column in texts)))
         return found
 
 
@@ -105,19 +120,21 @@ def _bad_filter(name: str, expected: str, text: str) -> BadRequest:
     return BadRequest(f"`{name}` must be {expected}, not {text[:40]!r}.", "invalid_filter", param=name)
 
 
-async def narrowed(database: Database, which: LogFilter) -> LogFilter:
-    """A search for a session's whole id is a search for that session, which an index serves."""
-    if which.search and not which.session:
-        if await database.rows(select(logs.c.request_id).where(logs.c.conversation_id == which.search).limit(1)):
-            return replace(which, session=which.search, search=None)
-    return which
+async def has_more_than(database: Database, which: LogFilter, count: int) -> bool:
+    return bool(await database.rows(select(logs.c.created_at).where(*which.conditions()).offset(count).limit(1)))
 
 
-async def list_requests(database: Database, which: LogFilter, limit: int, before: str | None = None) -> list[Json]:
-    """Newest first, from just below the request id `before`."""
-    query = select(*PUBLIC_COLUMNS).select_from(RATED_LOGS).where(*which.conditions())
-    if before:
-        query = query.where(logs.c.request_id < before)
+def between(before: str | None, down_to: str | None = None) -> list[ColumnElement[bool]]:
+    """Request ids sort by time, so they mark where a page starts and ends."""
+    below = [logs.c.request_id < before] if before else []
+    return below + ([logs.c.request_id >= down_to] if down_to else [])
+
+
+async def list_requests(
+    database: Database, which: LogFilter, limit: int, before: str | None = None, down_to: str | None = None
+) -> list[Json]:
+    """Newest first."""
+    query = select(*PUBLIC_COLUMNS).select_from(RATED_LOGS).where(*which.conditions(), *between(before, down_to))
     return await as_dicts(database, query.order_by(logs.c.request_id.desc()).limit(limit))
 
 

@@ -1,7 +1,7 @@
 """Totals for `stats`, the overview and /metrics: net of the gateway's own calls, and with shadow rows apart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
@@ -98,7 +98,7 @@ class Figures:
         bill.requests += int(row["number"] - row["failed"])
         bill.forwarded += float(row[amount])
         bill.untouched += float(row[f"baseline_{amount}"])
-        if row.get("miss_cause"):
+        if row["miss_cause"]:
             self.misses[row["miss_cause"]] += int(row["number"])
         for name in REQUESTS.sums.keys() & row.keys():
             self.sums[name] += float(row[name])
@@ -150,7 +150,7 @@ class Report:
 
 
 async def read_report(database: Database, which: LogFilter, step: int = ALL_TIME) -> Report:
-    """Rows by mode and by period of `step` seconds. Causes of misses are told apart only in a report on all time."""
+    """Rows by mode and by period of `step` seconds."""
     hourly = step == ALL_TIME or step % HOUR == 0
     rows: list[Json] = []
     from_rows: LogFilter | None = which
@@ -161,7 +161,7 @@ async def read_report(database: Database, which: LogFilter, step: int = ALL_TIME
         for tally in (REQUESTS, CALLS):
             totals = tally.totals.c
             wanted = [totals.period >= start, *([totals.mode == which.mode] if which.mode else [])]
-            rows += await as_dicts(database, _summed(tally, wanted, step, skipped=_HISTOGRAM_SUMS))
+            rows += await as_dicts(database, _summed(tally, wanted, step))
     if from_rows:
         rows += await as_dicts(database, REQUESTS.of_rows(*from_rows.conditions(), step=step))
         rows += await as_dicts(database, CALLS.of_rows(*_call_conditions(from_rows), step=step))
@@ -201,13 +201,11 @@ async def logged_between(database: Database) -> tuple[datetime, datetime] | None
     return (oldest, newest) if oldest else None
 
 
-def _summed(
-    tally: Tally, wanted: list[ColumnElement[bool]], step: int, skipped: Iterable[str]
-) -> Select[*tuple[Any, ...]]:
+def _summed(tally: Tally, wanted: list[ColumnElement[bool]], step: int) -> Select[*tuple[Any, ...]]:
     totals, width = tally.totals.c, literal(step, literal_execute=True)
-    keys = [totals[name] for name in tally.keys if name != "miss_cause" or step == ALL_TIME]
+    keys = [totals[name] for name in tally.keys]
     period = totals.period // width * width
-    sums = [func.sum(totals[name]).label(name) for name in tally.sums if name not in skipped]
+    sums = [func.sum(totals[name]).label(name) for name in tally.sums if name not in _HISTOGRAM_SUMS]
     return select(period.label("period"), *keys, *sums).where(totals.number > 0, *wanted).group_by(period, *keys)
 
 

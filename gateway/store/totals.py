@@ -13,11 +13,10 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
-    Executable,
     FromClause,
+    Insert,
     Select,
     Table,
-    bindparam,
     cast,
     extract,
     literal_column,
@@ -30,6 +29,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from gateway.store.database import Database
 from gateway.store.schema import HISTOGRAMS, call_totals, logs, model_calls, request_totals
 from middleware.cache import MIB, ByteCache
+from middleware.codec import dumps
 
 HOUR = 3600
 #: The `period` of the sums since the database was made. Deletions leave them alone, as counters must only grow.
@@ -55,9 +55,7 @@ class Tally:
         by_place = [_sql(place + 1) for place in range(len(keys))]
         return select(*keys, *sums).select_from(self.source).where(*which).group_by(*by_place)
 
-    def change(
-        self, database: Database, which: ColumnElement[bool], sign: int = 1, lifetime: bool = True
-    ) -> Executable:
+    def change(self, database: Database, which: ColumnElement[bool], sign: int = 1, lifetime: bool = True) -> Insert:
         """Adds these rows to the totals, or takes them away."""
         found = self.of_rows(which).subquery()
         factors = [select(_sql(factor).label("factor")) for factor in (1, LIFETIME)[: 1 + lifetime]]
@@ -68,7 +66,7 @@ class Tally:
         changes = select(*keys, *sums).select_from(found.join(copies, true())).group_by(*keys).order_by(*keys)
         insert = database.insert(self.totals).from_select(["period", *self.keys, *self.sums], changes)
         added = {name: self.totals.c[name] + insert.excluded[name] for name in self.sums}
-        statement: Executable = insert.on_conflict_do_update(index_elements=["period", *self.keys], set_=added)
+        statement: Insert = insert.on_conflict_do_update(index_elements=["period", *self.keys], set_=added)
         return statement
 
 
@@ -165,16 +163,22 @@ class Totals:
             callers.update(filter(self._requests_with_calls.get, ids))
         if callers:
             await self._database.lock(connection, _CALLS_LOCK)
-            await connection.execute(remove_calls, {"ids": list(callers)})
+            await self._run(connection, remove_calls, list(callers))
         yield
-        if callers:
-            await connection.execute(add_calls, {"ids": list(callers)})
+        await self._run(connection, add_calls, list(callers))
+        await self._run(connection, add_requests, ids)
+
+    async def _run(self, connection: AsyncConnection, statement: str, ids: list[str]) -> None:
         if ids:
-            await connection.execute(add_requests, {"ids": ids})
+            await connection.exec_driver_sql(statement, (dumps(ids).decode() if self._database.is_sqlite else ids,))
 
     @cached_property
-    def _statements(self) -> tuple[Executable, Executable, Executable]:
-        def change(tally: Tally, sign: int) -> Executable:
-            return tally.change(self._database, tally.rows.c.request_id.in_(bindparam("ids", expanding=True)), sign)
-
-        return change(REQUESTS, 1), change(CALLS, -1), change(CALLS, 1)
+    def _statements(self) -> list[str]:
+        """The ids are one parameter, so that the database prepares each statement once for batches of any size."""
+        database = self._database
+        among = "IN (SELECT value FROM json_each(?))" if database.is_sqlite else "= ANY($1)"
+        changes = (
+            tally.change(database, _sql(f"{tally.rows.name}.request_id {among}"), sign)
+            for tally, sign in ((REQUESTS, 1), (CALLS, -1), (CALLS, 1))
+        )
+        return [str(change.compile(dialect=database.engine.dialect)) for change in changes]
