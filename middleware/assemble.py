@@ -9,6 +9,7 @@ from middleware.message import Message
 from middleware.pins import REPLY
 from middleware.plan import JSON_REMINDER, Plan, carried
 from middleware.prompt import Prompt
+from middleware.window import Planner
 from middleware.wire.base import SEPARATOR
 
 # With tools on offer, this turn's additions leave room for the loop that may follow.
@@ -18,13 +19,15 @@ _READING_ORDER = ("notes", "summary", "digest", "facts", "topic", "recall", "pas
 
 
 def assemble(plan: Plan) -> Prompt:
-    prompt = _history(plan, plan.scene.carried)
     conversation = plan.request.conversation
+    if (planner := plan.planner) is None:
+        return Prompt.untouched(plan.request)
+    prompt = _history(plan, planner, plan.scene.carried)
     standing = _standing_text(plan)
     reserved = sum(block.tokens for block in standing)
     if prompt.tokens + reserved > plan.budget and prompt.carried:
-        kept = carried(plan.request, plan.pinned, prompt.start, thrifty=True)
-        prompt = _history(plan, {index: reason for index, reason in kept.items() if reason != REPLY})
+        kept = carried(plan.request, planner.pinned, prompt.start, thrifty=True)
+        prompt = _history(plan, planner, {index: reason for index, reason in kept.items() if reason != REPLY})
     _shorten_oversized_results(plan, prompt)
     if prompt.tokens > plan.budget:
         prompt.warnings.append(f"required content is {prompt.tokens} tokens, over the budget of {plan.budget}")
@@ -34,7 +37,7 @@ def assemble(plan: Plan) -> Prompt:
     return prompt
 
 
-def _history(plan: Plan, kept: dict[int, str]) -> Prompt:
+def _history(plan: Plan, planner: Planner, kept: dict[int, str]) -> Prompt:
     request, window = plan.request, plan.scene.window
     conversation = request.conversation
     tokens = request.tokens - conversation.tokens(conversation.lead, window.start)
@@ -43,7 +46,7 @@ def _history(plan: Plan, kept: dict[int, str]) -> Prompt:
     reason = "old tool output stubbed" if plan.mode.recent.truncation == "stub" else "shortened with age"
     for index in range(window.start, window.edge):
         if index != conversation.current_turn:
-            message = plan.planner.reduced(index)
+            message = planner.reduced(index)
             if message is not conversation.messages[index]:
                 prompt.edit(index, message, reason)
     if window.edge > conversation.lead:
@@ -94,7 +97,7 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
     # Sized as at the turn's start, this turn's additions stay the same while its tool chain grows.
     chain = conversation.tokens(max(turn + 1, scene.window.edge), len(conversation))
     headroom = int(plan.budget * _TOOL_LOOP_SHARE) if plan.request.envelope.has_tools else 0
-    for layer, granted in sorted(plan.shares, key=_memory_first) if plan.shares else ():
+    for layer, granted in sorted(plan.shares, key=_memory_first):
         if layer.from_history and not scene.has_dropped:
             continue
         if layer.place == "memory":

@@ -1,7 +1,6 @@
 """How many tokens the prompt may hold, and how the layers share them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 CEILING_SHARE = 0.7
@@ -22,8 +21,7 @@ class Claim(NamedTuple):
     priority: int
 
 
-@lru_cache(maxsize=1024)
-def share(available: int, claims: tuple[Claim, ...]) -> tuple[int, ...]:
+def share(available: int, claims: Sequence[Claim]) -> tuple[int, ...]:
     """Floors go out by priority, so the lowest gives way first. The rest is shared in proportion."""
     granted = [0] * len(claims)
     left = max(available, 0)

@@ -9,7 +9,6 @@ import msgspec
 Json = dict[str, Any]
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-_decode = json.JSONDecoder().decode
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 # msgspec refuses unpaired surrogate escapes. Bytes that UTF-8 never uses hide them while it splits.
@@ -21,7 +20,10 @@ def dumps(value: object) -> bytes:
 
 
 def loads(data: bytes) -> Any:
-    return _decode(data.decode())
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        return json.loads(data.decode())  # slower, but it takes unpaired surrogates
 
 
 def printable(text: str) -> str:

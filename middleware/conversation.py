@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from middleware.codec import fingerprint
@@ -13,6 +13,7 @@ from middleware.tokens import Tokenizer
 from middleware.wire import Wire
 
 T = TypeVar("T")
+_MAX_NOTES = 16
 
 
 @dataclass(slots=True, eq=False)
@@ -51,9 +52,12 @@ class Conversation:
         return cls(wire, tokenizer, [root], [root], [0])
 
     def extended(self, messages: Iterable[Message]) -> "Conversation":
-        values = (getattr(self, name) for name in _FIELDS)
-        state: list[Any] = [value.copy() if type(value) in (list, dict) else value for value in values]
-        longer = Conversation(*state)
+        longer = Conversation(
+            *(self.wire, self.tokenizer, self.chain.copy(), self.links.copy(), self.totals.copy()),
+            *(self.messages.copy(), self.lead, self.turns.copy(), self.cuts.copy(), self.results.copy()),
+            *(self.essential.copy(), self.client_marked, self.notes.copy(), self.size),
+            *(self._open_calls, self._previous),
+        )
         for message in messages:
             longer._append(message)
         return longer
@@ -178,7 +182,3 @@ class Conversation:
         established = len(self.results) > 1 and last == self._previous - 1
         established = established and self.messages[last].role == "user"
         return is_tool_output(self.messages[self._previous].text, message.text, established)
-
-
-_FIELDS = [item.name for item in fields(Conversation)]
-_MAX_NOTES = 16

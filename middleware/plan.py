@@ -1,6 +1,8 @@
 """The first half of a rewrite: share out the budget and place the cut. What is gathered depends on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from middleware.budget import Claim, ceiling, share
 from middleware.layers.base import JOIN_TOKENS, Layer
@@ -15,6 +17,7 @@ from middleware.window import Planner, Room, Window
 JSON_REMINDER = "Reply in JSON."
 CLEARED = "cleared at a topic switch"
 _FACTS_AFTER_CLEARING = Facts(limit=300, floor=160)
+_FIRST_MESSAGE = Pins(first=1)
 _UNLIMITED = 1 << 40
 # Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
 _ROOM_STEP = 32
@@ -39,62 +42,71 @@ class Plan:
     mode: Mode
     terms: Terms
     budget: int
-    #: The active layers with their shares, highest priority first.
-    shares: list[tuple[Layer, int]]
-    instruction: str
-    #: Providers demand the word "json" in some message, and a cut may remove the only mention.
-    needs_json_reminder: bool
-    pinned: Pinned
-    planner: Planner
     scene: Scene
+    #: None when the request is far from any cut and there is nothing to add.
+    planner: Planner | None = None
+    #: The active layers with their shares, highest priority first.
+    shares: Sequence[tuple[Layer, int]] = ()
+    instruction: str = ""
+    #: Providers demand the word "json" in some message, and a cut may remove the only mention.
+    needs_json_reminder: bool = False
 
 
 def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, derived: Derived) -> Plan:
-    conversation, recent = request.conversation, mode.recent
+    conversation, recent, lead = request.conversation, mode.recent, request.conversation.lead
     budget = min(ceiling(terms.window, request.envelope.reply_tokens), terms.budget or _UNLIMITED)
-    instruction = _instruction(request, mode)
-    needs_json_reminder = _wants_json_mention(request)
-    fixed = request.overhead + conversation.totals[conversation.lead]
-    for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER * needs_json_reminder):
-        fixed += conversation.tokenizer.count(text) + JOIN_TOKENS if text else 0
-    exact = budget - fixed
-    available = exact - exact % _ROOM_STEP if exact > 16 * _ROOM_STEP else exact
+    scene = Scene(conversation, Window(lead, lead, ""), gathered, terms.prices, derived, {})
+    history = conversation.totals[-1] - conversation.totals[lead]
+    whole_limit = terms.whole_until or recent.limit or _UNLIMITED
+    spare = budget - request.tokens
+    if history < spare and 2 * history < whole_limit and gathered.is_empty:
+        if not (mode.definition.instruction or recent.turn_limit):
+            return Plan(request, mode, terms, budget, scene)
 
-    cautious = terms.whole_until is not None
+    instruction, needs_json_reminder = _instruction(request, mode), _wants_json_mention(request)
+    for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER * needs_json_reminder):
+        spare -= conversation.tokenizer.count(text) + JOIN_TOKENS if text else 0
+    exact = spare + history
+    available = exact - exact % _ROOM_STEP if exact > 16 * _ROOM_STEP else exact
     layers = [layer for layer in mode.layers if layer.active(gathered)]
     if gathered.cleared and mode.layer(Facts.name) is None:
         layers.append(_FACTS_AFTER_CLEARING)
+    room, shares = _allot(mode, tuple(layers), available, terms.whole_until)
+    pins = terms.pins.plus(mode.definition.pins)
+    if recent.truncation == "stub":
+        pins = pins.plus(_FIRST_MESSAGE)
+    planner = Planner(conversation, recent, room, find_pinned(conversation, pins), terms.prices)
+
+    if request.envelope.history_is_upstream:
+        shares = tuple(item for item in shares if item[0].place == "turn")
+    else:
+        task = gathered.task if mode.layer("task") else None
+        window = planner.plan(hold=task.end if task else None)
+        if room.whole == available < history <= min(exact, whole_limit) and room.turns is None:
+            window = Window(lead, lead, "", upcoming=window.start)  # it fits to the token, so the cut can wait
+        scene.window = _cleared(window, gathered.cleared)
+        scene.carried = carried(request, planner.pinned, scene.window.start)
+    return Plan(request, mode, terms, budget, scene, planner, shares, instruction, needs_json_reminder)
+
+
+@lru_cache(maxsize=512)
+def _allot(
+    mode: Mode, layers: tuple[Layer, ...], available: int, whole_until: int | None
+) -> tuple[Room, tuple[tuple[Layer, int], ...]]:
+    recent, cautious = mode.recent, whole_until is not None
     limit = recent.limit or max(available, 0)
     claims = [Claim(recent.floor, limit, (cautious and recent.roomy) or limit, recent.priority)]
     for layer in layers:
         wanted = Claim(layer.floor, layer.limit, (cautious and layer.roomy) or layer.limit, layer.priority)
         claims.append(Claim(0, 0, 0, 0) if layer.name in mode.unreserved else wanted)
-    history, *granted = share(available, tuple(claims))
-    shares = list(zip(layers, granted, strict=True))
-    memory = always = always_memory = 0
-    for layer, tokens in shares:
-        memory += tokens if layer.place == "memory" else 0
-        always += 0 if layer.from_history else tokens
-        always_memory += tokens if layer.place == "memory" and not layer.from_history else 0
-
-    whole = min(terms.whole_until or limit, available - always)
-    if not always and whole == available and conversation.tokens(conversation.lead, len(conversation)) <= exact:
-        whole = available = exact  # a request that fits is left alone, to the token
-    turns = None if cautious else recent.turn_limit
-    room = Room(history, whole, available - always_memory, available - memory, turns)
-    pins = terms.pins.plus(mode.definition.pins)
-    if recent.truncation == "stub":
-        pins = pins.plus(Pins(first=1))
-    pinned = find_pinned(conversation, pins)
-    planner = Planner(conversation, recent, room, pinned, terms.prices)
-    task = gathered.task if mode.layer("task") else None
-    if request.envelope.history_is_upstream:
-        window = Window(conversation.lead, conversation.lead, "")
-        shares = [(layer, tokens) for layer, tokens in shares if layer.place == "turn"]
-    else:
-        window = _cleared(planner.plan(hold=task.end if task else None), gathered.cleared)
-    scene = Scene(conversation, window, gathered, terms.prices, derived, carried(request, pinned, window.start))
-    return Plan(request, mode, terms, budget, shares, instruction, needs_json_reminder, pinned, planner, scene)
+    history, *granted = share(available, claims)
+    shares = tuple(zip(layers, granted, strict=True))
+    memory = sum(tokens for layer, tokens in shares if layer.place == "memory")
+    # Layers that hold dropped turns need no room before the first cut.
+    uncut = [(layer.place, tokens) for layer, tokens in shares if not layer.from_history]
+    whole = min(whole_until or limit, available - sum(tokens for _, tokens in uncut))
+    hard_whole = available - sum(tokens for place, tokens in uncut if place == "memory")
+    return Room(history, whole, hard_whole, available - memory, None if cautious else recent.turn_limit), shares
 
 
 def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False) -> dict[int, str]:

@@ -57,7 +57,8 @@ def _need(message: Message) -> Need | None:
             return Need(Reason.REFERS_BACK, focus)
         if points_at_the_known(last):
             return Need(Reason.POINTS, focus)
-        mostly = len(asking) >= _MOSTLY * len(text) or len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0
+        share = len(asking) / len(text)
+        mostly = share >= _MOSTLY or (share > 0.3 and len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0)
         return Need(Reason.QUESTION, asking) if mostly else Need(Reason.IN_PASSING, focus)
     reads_like_a_search = message.tokens <= _KEYWORD_QUERY_TOKENS and text[-1].isalnum()
     return Need(Reason.IN_PASSING, text) if reads_like_a_search or refers_back(text) else None

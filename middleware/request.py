@@ -19,6 +19,7 @@ MAX_MESSAGES = 100_000
 # A body is filed under the bytes just before a multiple of the stride, where its next turn looks for it.
 _STRIDE = 512
 _SAMPLE = 96
+_WORTH_REMEMBERING = 4096
 _MAX_LOOKBACK = 256
 # Takes the place of the known messages. It is random, so no client's own list can open with it.
 _STAND_IN = b'["%b"' % os.urandom(8).hex().encode()
@@ -74,12 +75,15 @@ class Envelope:
 
     @property
     def reply_tokens(self) -> int:
-        caps = (self.get(name) for name in self.wire.reply_fields)
-        return next((cap for cap in caps if isinstance(cap, int) and cap > 0), 0)
+        for name in self.wire.reply_fields:
+            if name in self.fields and isinstance(cap := self.get(name), int) and cap > 0:
+                return cap
+        return 0
 
     @property
     def history_is_upstream(self) -> bool:
-        return any(self.get(name) for name in self.wire.remote_history_fields)
+        names = self.wire.remote_history_fields
+        return bool(names) and any(map(self.get, names))
 
     @property
     def has_tools(self) -> bool:
@@ -115,6 +119,8 @@ class Reader:
 
     def find(self, body: bytes, wire: Wire, tenant: str) -> KnownBody | None:
         """The earlier body that `body` continues."""
+        if len(body) < _WORTH_REMEMBERING:
+            return None
         last = len(body) - len(body) % _STRIDE
         for offset in range(last, max(last - _MAX_LOOKBACK * _STRIDE, 0), -_STRIDE):
             known = self._bodies.get((tenant, wire, offset, body[offset - _SAMPLE : offset]))
@@ -143,8 +149,10 @@ class Reader:
             raise BadRequest(problem, "too_many_messages", status=413, param=wire.field)
         conversation = base.extended(self._message(raw, wire, tokenizer) for raw in raws) if raws else base
         self._remember(envelope, conversation)
-        fields = (envelope.fields.get(name) for name in wire.prompt_fields)
-        return Request(envelope, conversation, sum(self._overhead(raw, tokenizer) for raw in fields if raw))
+        overhead = 0
+        for name in envelope.fields.keys() & wire.prompt_fields:
+            overhead += self._overhead(envelope.fields[name], tokenizer)
+        return Request(envelope, conversation, overhead)
 
     def _message(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> Message:
         key = (wire, tokenizer, raw)
@@ -171,7 +179,7 @@ class Reader:
 
     def _remember(self, envelope: Envelope, conversation: Conversation) -> None:
         end, known = envelope.history_end, envelope.known
-        if end < _STRIDE or (known and known.conversation is conversation):
+        if end < _WORTH_REMEMBERING or (known and known.conversation is conversation):
             return
         if known:
             self._bodies.discard(known.key)
@@ -218,7 +226,7 @@ def _resume(body: bytes, wire: Wire, tenant: str, known: KnownBody) -> Envelope 
 
 
 def _history_end(body: bytes, wire: Wire, history: bytes) -> int:
-    if len(body) < _STRIDE:
+    if len(body) < _WORTH_REMEMBERING:
         return 0
     start = body.find(history[:_STRIDE])
     if not body.startswith(history, start):

@@ -48,6 +48,10 @@ class Gathered:
     #: History before this position was cleared at a topic switch.
     cleared: int = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.notes or self.collections or self.task or self.cleared)
+
 
 @dataclass(slots=True)
 class Scene:

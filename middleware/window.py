@@ -94,17 +94,13 @@ class Planner:
         self._conversation = conversation
         self._recent = recent
         self._room = room
-        self._pinned = pinned
+        self.pinned = pinned
         self._prices = prices
         self._reduced_totals: list[int] | None = None
 
     def plan(self, hold: int | None = None) -> Window:
         """`hold` keeps the messages from that position on, as far as the overall budget allows."""
-        conversation, room = self._conversation, self._room
-        lead = conversation.lead
-        history = conversation.tokens(lead, len(conversation))
-        if history * 2 < min(room.whole, room.hard_whole) and room.turns is None:
-            return Window(lead, lead, "")
+        lead = self._conversation.lead
         cuts, step = self._exact() if self._recent.exact else self._replay()
         last = self._last_position()
         if hold is not None:
@@ -122,7 +118,7 @@ class Planner:
 
     def reduced(self, index: int) -> Message:
         recent = self._recent
-        if index in self._pinned.reasons:
+        if index in self.pinned.reasons:
             return self._conversation.messages[index]
         if recent.truncation == "stub":
             return reduce.stub(self._conversation, index, recent.exempt_tools)
@@ -142,7 +138,7 @@ class Planner:
         return cuts, step
 
     def _pins_before(self, cut: Cut) -> list[int]:
-        return self._pinned.indexes[: bisect_left(self._pinned.indexes, cut.edge)]
+        return self.pinned.indexes[: bisect_left(self.pinned.indexes, cut.edge)]
 
     def _exact(self) -> tuple[tuple[Cut, ...], _Step]:
         conversation, room = self._conversation, self._room
@@ -220,7 +216,7 @@ class Planner:
         edge, start = step.position, cut.start
         if self._recent.truncation == "drop":
             return Cut(edge, edge, step.cause)
-        allowed = _REDUCED_SHARE * min(self._room.recent, self._room.hard - self._pinned.tokens_before(edge))
+        allowed = _REDUCED_SHARE * min(self._room.recent, self._room.hard - self.pinned.tokens_before(edge))
         if self._reduced_tokens(Cut(start, edge)) > allowed:
             positions = self._conversation.cuts
             low, high = bisect_right(positions, start), bisect_left(positions, edge)
@@ -263,11 +259,11 @@ class Planner:
         """A cut inside a turn keeps the user message that opened it."""
         conversation = self._conversation
         turn = conversation.turn_of(start)
-        needed = turn < start and conversation.opens_turn(turn) and turn not in self._pinned.reasons
+        needed = turn < start and conversation.opens_turn(turn) and turn not in self.pinned.reasons
         return conversation.messages[turn].tokens if needed else 0
 
     def _carried(self, cut: Cut) -> int:
-        return self._pinned.tokens_before(cut.start) + self._anchor(cut.start) + self._reduced_tokens(cut)
+        return self.pinned.tokens_before(cut.start) + self._anchor(cut.start) + self._reduced_tokens(cut)
 
     def _fits(self, cut: Cut) -> bool:
         conversation = self._conversation
@@ -278,7 +274,7 @@ class Planner:
         if cut.start == cut.edge:
             return 0
         if self._reduced_totals is None:
-            key = ("reduced", self._recent, tuple(self._pinned.indexes))
+            key = ("reduced", self._recent, tuple(self.pinned.indexes))
             self._reduced_totals = self._conversation.fold(key, [0], self._total_reduced)
         return self._reduced_totals[cut.edge] - self._reduced_totals[cut.start]
 

@@ -24,7 +24,7 @@ values = st.recursive(
     max_leaves=12,
 )
 objects = st.dictionaries(st.sampled_from(KEYS), values, max_size=4)
-OPENING = chat(4)
+OPENING = chat(4, words=100)
 
 
 def read(reader, body, wire=CHAT):

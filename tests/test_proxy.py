@@ -267,3 +267,28 @@ async def test_a_dry_run_calls_nothing_and_changes_nothing(gateway, upstream):
     assert upstream.chats == upstream.own_calls == upstream.others == []
     for table in ("logs", "memos", "sessions", "messages"):
         assert await gateway.rows(f"SELECT * FROM {table}") == []
+
+
+async def test_connections_to_the_upstream_are_reused(gateway, upstream):
+    peers = []
+    upstream.on_chat = lambda request, _: peers.append(request.transport.get_extra_info("peername"))
+    for streamed in (False, True, False):
+        await (await gateway.http.post(CHAT, json={"messages": HELLO, "stream": streamed})).read()
+    assert len(peers) == 3 > len(set(peers)) == 1
+
+
+async def test_an_https_upstream_is_reached_through_https_proxy(start, upstream, monkeypatch):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.readline())
+        writer.write(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        gateway = await start(upstream=f"https://127.0.0.1:{upstream.port}/v1", models={"*": {"window": 9000}})
+        monkeypatch.setenv("https_proxy", f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        assert (await gateway.http.post(CHAT, json={"messages": HELLO})).status == 502
+        assert (await gateway.http.get("/v1/files")).status == 502
+    assert asked == [b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n" % upstream.port] * 2

@@ -30,6 +30,7 @@ def make_app(services: Services) -> web.Application:
     app = web.Application()
     app[SERVICES] = services
     app.router.add_get("/healthz", _health)
+    app.router.add_post("/v1/chat/completions", _proxy)  # a plain route resolves faster than the catch-all
     for table in (
         session_api.routes,
         feedback_api.routes,

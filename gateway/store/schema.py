@@ -68,7 +68,7 @@ logs = Table(
     Column("turn_key", LargeBinary),
     Column("stable_tokens", Integer),
     Index("ix_logs_conversation", "conversation_id", "request_id"),
-    Index("ix_logs_session", "session_id", sqlite_where=_IN_SESSION, postgresql_where=_IN_SESSION),
+    Index("ix_logs_session", "session_id", sqlite_where=_IN_SESSION),
 )
 
 #: With `links` and `messages`, enough to rebuild both prompts. See store/transcripts.py.

@@ -8,6 +8,7 @@ from yarl import URL
 
 from gateway.call import Call
 from gateway.settings import Timeouts, UpstreamSettings
+from gateway.upstream.http_post import MAX_HEADER_BYTES, Poster, ProxiedRequest
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply
 from middleware.errors import BadRequest
@@ -42,15 +43,16 @@ class HttpReply:
 
 class Transport:
     def __init__(self, timeouts: Timeouts, connections: int = 0) -> None:
-        # Callers of `post` watch for silence themselves, more cheaply.
-        self._connect_only = aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect)
+        connector = aiohttp.TCPConnector(limit=connections, keepalive_timeout=30)
+        self._poster = Poster(connector, timeouts.connect)
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=connections, keepalive_timeout=4),
+            connector=connector,
+            request_class=ProxiedRequest,
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect, sock_read=timeouts.idle),
             cookie_jar=aiohttp.DummyCookieJar(),  # a shared jar would replay one tenant's cookies for another
             skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
-            max_line_size=65536,
-            max_field_size=65536,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
         )
 
     async def post(self, call: Call, upstream: UpstreamSettings, path: str, body: bytes, headers: Headers) -> Reply:
@@ -63,9 +65,7 @@ class Transport:
             return await litellm_bridge.post(call, upstream, path, body, headers, key)
         url, headers = address(call, upstream, path, headers)
         headers.append(("Accept-Encoding", "identity"))
-        return HttpReply(
-            await self.session.post(url, data=body, headers=headers, allow_redirects=False, timeout=self._connect_only)
-        )
+        return await self._poster.post(url, headers, body)
 
     async def close(self) -> None:
         await self.session.close()

@@ -7,25 +7,33 @@ from middleware.text.sentences import sentences
 _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
 _PREPOSITION = "(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under)"
-_OPENER = r"^(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
-_ASKS = re.compile(
-    rf"[?？]\W*$|(?:{_OPENER}|[,:;] )(?:{_PREPOSITION} )?"
+_OPENER = r"(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
+# These run on lower-case text, and each opens with a literal or an anchor: they run on every turn, and
+# the regex engine is ten times slower without.
+_QUESTION_OPENING = (
+    rf"(?:{_PREPOSITION} )?"
     rf"(?:(?!what an? |how (?:cool|nice|\w+ful|\w+ing)\b){_WH}\b(?! (?:i|we|you|it|they|he|she)\b)"
     rf"|(?!have (?:a|an|fun)\b|can['’]?t wait|don['’]?t (?!you)|had an? |will do|(?:was|am) \w+ing){_AUXILIARY} \w+ \w"
     r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"
     r"|write|draft|book|send|calculate|help me)\b)"
-    r"|\bi (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
-    r"|(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何|为何"
-    r"|是否|([\u4e00-\u9fff])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|查一下|提醒我|想知道",
-    re.IGNORECASE,
+)
+_OPENS_ASKING = re.compile(_OPENER + _QUESTION_OPENING)
+_TURNS_TO_ASKING = re.compile(rf"[,:;] {_QUESTION_OPENING}|[?？]\W*$")
+_WONDERS = re.compile(
+    r"i (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
+)
+_ASKS_ZH = re.compile(
+    r"(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何|为何"
+    r"|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|查一下|提醒我|想知道"
 )
 _BACK_REFERENCE = re.compile(
-    r"\b(?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
+    r" (?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
     r"|suggested|recommended)|did (?:i|you|we) (?:say|mention|tell|discuss|agree|decide|give|suggest|recommend)"
     rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w+ )?(?:was|were) (?:that|those|my|our)"
     r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning))\b"
-    r"|(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到",
-    re.IGNORECASE,
+)
+_BACK_REFERENCE_ZH = re.compile(
+    r"(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到"
 )
 _POINTS = re.compile(
     r"\b(?:my|our|(?:did|have|had|was|were|am) (?:i|we)|the (?:\w+ ){1,2}(?:i|we) \w+)\b"
@@ -53,7 +61,14 @@ def edges(text: str) -> str:
 
 def asking_sentences(text: str) -> list[str]:
     """The sentences that ask for something, with or without a question mark."""
-    return list(filter(_ASKS.search, map(str.strip, sentences(edges(text)))))
+    return list(filter(_asks, map(str.strip, sentences(edges(text)))))
+
+
+def _asks(sentence: str) -> bool:
+    lower = sentence.lower()
+    if lower.endswith("?") or _OPENS_ASKING.match(lower) or _TURNS_TO_ASKING.search(lower) or _WONDERS.search(lower):
+        return True
+    return not lower.isascii() and _ASKS_ZH.search(lower) is not None
 
 
 def asking_part(text: str) -> str:
@@ -66,7 +81,8 @@ def points_at_the_known(question: str) -> bool:
 
 
 def refers_back(text: str) -> bool:
-    return _BACK_REFERENCE.search(edges(text)) is not None
+    lower = " " + edges(text).lower().replace("\n", " ")
+    return bool(_BACK_REFERENCE.search(lower) or (not lower.isascii() and _BACK_REFERENCE_ZH.search(lower)))
 
 
 def compares(text: str) -> bool:

@@ -155,12 +155,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_logs_created_at"), "logs", ["created_at"], unique=False)
     op.create_index(op.f("ix_logs_history_key"), "logs", ["history_key"], unique=False)
     op.create_index(
-        "ix_logs_session",
-        "logs",
-        ["session_id"],
-        unique=False,
-        sqlite_where=sa.text("session_id IS NOT NULL"),
-        postgresql_where=sa.text("session_id IS NOT NULL"),
+        "ix_logs_session", "logs", ["session_id"], unique=False, sqlite_where=sa.text("session_id IS NOT NULL")
     )
     op.create_table(
         "memos",
