@@ -34,6 +34,7 @@ async def test_the_shipped_cases_tell_the_modes_apart(command, upstream, tmp_pat
     assert shown.code == 0 and "layered" in shown.out
     assert len(results["items"]["off"]) >= 50
     assert modes["layered"]["kept"] > modes["sliding"]["kept"] + 0.2
+    assert modes["rag"]["categories"]["retrieval"]["kept"] > 0.5 > modes["off"]["categories"]["retrieval"]["kept"]
     assert modes["layered"]["largest_prompt"] <= results["budget"] < modes["off"]["largest_prompt"]
     assert not (upstream.chats or upstream.own_calls or upstream.others)
 
@@ -57,6 +58,37 @@ async def test_an_agent_run_is_scored_by_what_it_went_on_to_use(command, tmp_pat
     modes = (await command("eval", write_lines(tmp_path / "runs.jsonl", [run]), "--budget", 1500, "--json")).modes
     assert (modes["off"]["kept"], modes["sliding"]["kept"]) == (1, 0)
     assert "agent" in modes
+
+
+DOCUMENTS = [
+    {"id": "refunds", "title": "Refunds", "text": "A refund reaches your card within five days."},
+    {"id": 7, "title": "营业时间", "text": "门店周末晚上十点关门。"},
+    {"id": "parking", "title": None, "text": "Parking is free for two hours."},
+]
+
+
+async def test_documents_beside_the_questions_are_searched_and_leave_nothing_behind(command, tmp_path):
+    write_lines(tmp_path / "shop.docs.jsonl", DOCUMENTS)
+    questions = [
+        {"messages": [user("When does a refund reach my card?")], "docs": ["refunds", "parking"], "answers": ["five"]},
+        {"question": "门店周末几点关门？", "docs": [7], "wrong_docs": ["refunds"]},
+        {"question": "Is parking free?", "docs": ["parking"], "wrong_docs": ["parking"]},
+    ]
+    run = await command("eval", write_lines(tmp_path / "shop.questions.jsonl", questions), "--json")
+    assert [item["kept"] for item in run.json["items"]["rag"]] == [0.5, 1, 1]
+    assert (run.modes["off"]["kept"], run.modes["rag"]["wrong_passages"]) == (0, 0.5)
+    assert not list(tmp_path.glob("*.db"))
+    write_lines(tmp_path / "shop.docs.jsonl", DOCUMENTS[1:])
+    assert "line 1: the documents file has no id 'refunds'" in (await command("eval", "shop.questions.jsonl")).err
+
+
+@pytest.mark.storage
+async def test_the_operators_own_collection_can_be_searched(command, tmp_path, db):
+    (tmp_path / "refunds.md").write_text(DOCUMENTS[0]["text"])
+    assert (await command("kb", "add", "refunds.md", "--collection", "help", "--db", db)).code == 0
+    file = write_lines(tmp_path / "c.jsonl", [{"question": "When does a refund reach my card?", "docs": "refunds.md"}])
+    run = await command("eval", file, "--mode", "rag", "--collection", "help", "--db", db, "--json")
+    assert run.modes["rag"]["kept"] == 1
 
 
 async def test_task_states_are_checked_and_called_plumbing(command, tmp_path):

@@ -14,11 +14,13 @@ from gateway.config import Config, build_config
 from gateway.errors import UsageError
 from gateway.evaluation import scoring
 from gateway.evaluation.cases import Case, Question, Suite
+from gateway.evaluation.library import ingest, open_library
 from gateway.evaluation.live import Live
 from gateway.evaluation.measures import REFERENCE_PRICES, Bill, Dialogue, share_present
 from gateway.evaluation.slots import LabelExtractor, check_slots
 from gateway.evaluation.tally import Scored, Tally
 from gateway.intake import resolve_alias
+from gateway.knowledge.service import DEFAULT
 from gateway.offline import Offline
 from gateway.rewriter import Rewrite
 from gateway.upstream.catalog import Catalog
@@ -196,10 +198,20 @@ async def open_bench(
     collections: tuple[str, ...] | None = None,
     live: Live | None = None,
 ) -> AsyncIterator[Bench]:
-    config = changed(config, models={REFERENCE_MODEL: _REFERENCE_FACTS})
+    """The suite's own documents are searched, unless `collections` names the operator's."""
+    documents = suite.documents if suite and not collections else []
+    knowledge: Json = {"restricted": {}} | ({"retriever": None} if documents else {})
+    config = changed(config, models={REFERENCE_MODEL: _REFERENCE_FACTS}, knowledge=knowledge)
     if suite and suite.slot_schema:
         try:
             config = changed(config, tasks={"declared": {"task": {"slots": suite.slot_schema}}})
         except Invalid as error:
             raise UsageError(f"The schema beside {suite.name} is not valid: {error.problem}") from None
-    yield Bench(Offline(config, live.catalog if live else Catalog(), live), model, collections, live)
+    async with open_library(config, temporary=bool(documents)) as database:
+        offline = Offline(config, live.catalog if live else Catalog(), live, database, live.transport if live else None)
+        bench = Bench(offline, model, (DEFAULT,) if documents else collections, live)
+        if database and documents:
+            embedding = config.settings.knowledge.embedding
+            embed = embedding is not None and (embedding.local or live is not None)
+            await ingest(bench.caller(Tally("off"))(), database, offline.knowledge.embeddings, documents, embed)
+        yield bench

@@ -73,7 +73,7 @@ class Live:
         self.journal = journal
         self.reused: set[str] = set()
         self._key = key
-        self._transport = transport
+        self.transport = transport
         self._own_cost = 0.0
         self._stopped: UsageError | None = None
 
@@ -96,7 +96,7 @@ class Live:
         async def send() -> Reply:
             made: list[OwnCall] = []
             try:
-                text = await ModelCalls(self._transport, self.catalog, made.append).ask(call, question, str)
+                text = await ModelCalls(self.transport, self.catalog, made.append).ask(call, question, str)
             except CallFailed as error:
                 too_slow = made[0].status is None and made[0].seconds >= question.timeout
                 return Reply(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
@@ -124,7 +124,7 @@ class Live:
 
         async def send() -> Reply:
             try:
-                response = await self._transport.post(call, call.upstream, f"/v1/{wire.path}", dumps(body), headers)
+                response = await self.transport.post(call, call.upstream, f"/v1/{wire.path}", dumps(body), headers)
                 try:
                     answer = read_answer((await read_up_to(response, 4 * MIB))[0])
                 finally:

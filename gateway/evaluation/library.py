@@ -1,0 +1,54 @@
+"""The knowledge base that cases search: their own documents in a temporary database, or the operator's."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gateway.call import Call
+from gateway.config import Config
+from gateway.errors import UsageError
+from gateway.evaluation.cases import Document
+from gateway.knowledge.embeddings import Embeddings
+from gateway.knowledge.ingest import Ingest
+from gateway.knowledge.library import Collection, Text
+from gateway.knowledge.service import DEFAULT
+from gateway.knowledge.splitting import Piece, split
+from gateway.services import open_database
+from gateway.store.database import Database
+
+
+@asynccontextmanager
+async def open_library(config: Config, temporary: bool) -> AsyncIterator[Database | None]:
+    location = config.settings.db
+    if temporary:
+        with TemporaryDirectory(prefix="context-gateway-") as folder:
+            database = Database(str(Path(folder, "cases.db")))
+            await database.open()
+            try:
+                yield database
+            finally:
+                await database.close()
+    elif "://" in location or Path(location).expanduser().exists():
+        async with open_database(config, create=False) as database:
+            yield database
+    else:
+        yield None
+
+
+async def ingest(
+    call: Call, database: Database, embeddings: Embeddings, documents: Sequence[Document], embed: bool
+) -> None:
+    """Split as `kb add` does, into the default collection. A passage's source is its document's id."""
+    collection, size = (
+        await Collection.open(database, DEFAULT, create=True),
+        call.config.settings.knowledge.passage_tokens,
+    )
+    texts = (
+        Text(str(document.id), piece.title, piece.text)
+        for document in documents
+        for piece in split(Piece(document.title or "", document.text), size)
+    )
+    await collection.store("cases", None, b"", texts)
+    if problem := (await Ingest(call, collection, embeddings).finish(embed)).embedding_error:
+        raise UsageError(f"The documents could not be embedded: {problem}.")
