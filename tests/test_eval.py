@@ -5,7 +5,9 @@ import shutil
 from html.parser import HTMLParser
 
 import pytest
+from rich.console import Console
 
+from gateway.cli import display
 from gateway.evaluation import slots
 from tests.support.conversations import assistant, calls, chat, result, system, tool_loop, user
 from tests.support.measuring import command as command
@@ -37,6 +39,12 @@ async def test_the_shipped_cases_tell_the_modes_apart(command, upstream, tmp_pat
     assert modes["rag"]["categories"]["retrieval"]["kept"] > 0.5 > modes["off"]["categories"]["retrieval"]["kept"]
     assert modes["layered"]["largest_prompt"] <= results["budget"] < modes["off"]["largest_prompt"]
     assert not (upstream.chats or upstream.own_calls or upstream.others)
+
+
+async def test_a_narrow_terminal_cuts_no_figure(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(display, "console", lambda: Console(width=40, markup=False))
+    shown = await command("eval", write_lines(tmp_path / "c.jsonl", [locker_case()]), "--mode", "off", "--budget", 900)
+    assert all(text in shown.out for text in ("100.0% (21-100)", "Facts kept", "Of budget", "1.00"))
 
 
 async def test_evidence_is_the_share_of_its_messages_in_the_prompt(command, tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -13,6 +14,8 @@ from gateway.evaluation.bench import Bench, open_bench
 from gateway.evaluation.cases import Suite
 from gateway.evaluation.live import Live
 from gateway.evaluation.results import Table
+
+_GAP = 3
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,22 @@ def progress(title: str, total: int, logged: bool = False) -> Iterator[Callable[
 def print_tables(tables: Iterable[Table], notes: Iterable[str]) -> None:
     for table in tables:
         print(f"\n{table.title}" if table.title else "")
-        display.print_table([f"={table.headings[0]}", *(f">{heading}" for heading in table.headings[1:])], table.rows)
+        for part in _fitted(table, display.console().width):
+            headings = [f"{'>' if column else '='}{table.headings[column]}" for column in part]
+            display.print_table(headings, ([row[column] for column in part] for row in table.rows))
     print()
     print_lines(notes)
+
+
+def _fitted(table: Table, width: int) -> list[list[int]]:
+    """Columns that do not fit the terminal go on below, after the first one again, so that no figure is cut."""
+    widths = [max(map(cell_len, column)) + _GAP for column in zip(table.headings, *table.rows, strict=True)]
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[index] for index in (*parts[-1], column)) - _GAP > width:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -213,5 +213,5 @@ async def open_bench(
         if database and documents:
             embedding = config.settings.knowledge.embedding
             embed = embedding is not None and (embedding.local or live is not None)
-            await ingest(bench.caller(Tally("off"))(), database, offline.knowledge.embeddings, documents, embed)
+            await ingest(bench.caller(Tally("off"))(), database, offline.knowledge, documents, embed)
         yield bench

@@ -9,10 +9,9 @@ from gateway.call import Call
 from gateway.config import Config
 from gateway.errors import UsageError
 from gateway.evaluation.cases import Document
-from gateway.knowledge.embeddings import Embeddings
 from gateway.knowledge.ingest import Ingest
 from gateway.knowledge.library import Collection, Text
-from gateway.knowledge.service import DEFAULT
+from gateway.knowledge.service import DEFAULT, Knowledge
 from gateway.knowledge.splitting import Piece, split
 from gateway.services import open_database
 from gateway.store.database import Database
@@ -37,7 +36,7 @@ async def open_library(config: Config, temporary: bool) -> AsyncIterator[Databas
 
 
 async def ingest(
-    call: Call, database: Database, embeddings: Embeddings, documents: Sequence[Document], embed: bool
+    call: Call, database: Database, knowledge: Knowledge, documents: Sequence[Document], embed: bool
 ) -> None:
     """Split as `kb add` does, into the default collection. A passage's source is its document's id."""
     collection, size = (
@@ -50,5 +49,5 @@ async def ingest(
         for piece in split(Piece(document.title or "", document.text), size)
     )
     await collection.store("cases", None, b"", texts)
-    if problem := (await Ingest(call, collection, embeddings).finish(embed)).embedding_error:
+    if problem := (await Ingest(call, collection, knowledge).finish(embed)).embedding_error:
         raise UsageError(f"The documents could not be embedded: {problem}.")

@@ -64,7 +64,8 @@ def _plot(modes: list[Json]) -> Json | None:
         label = ", ".join(row["mode"] for row in rows)
         low, high = rows[0].get(f"{name}_interval") or (share, share)
         width = _CHARACTER_WIDTH * len(label)
-        left, top = x(bill) + 10 if x(bill) + width < _RIGHT else x(bill) - 10 - width, y(share) + 4
+        near = [x(b) for b, s in same if abs(x(b) - x(bill)) < 30 and abs(y(s) - y(share)) < _LABEL_HEIGHT]
+        left, top = max(near) + 10 if max(near) + width < _RIGHT else min(near) - 10 - width, y(share) + 4
         for other in sorted(dots, key=lambda dot: dot.label_y):
             beside = other.label_x - width < left < other.label_x + _CHARACTER_WIDTH * len(other.label)
             top = other.label_y + _LABEL_HEIGHT if beside and abs(top - other.label_y) < _LABEL_HEIGHT else top

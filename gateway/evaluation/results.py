@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gateway.errors import UsageError
-from gateway.evaluation.cases import Suite
+from gateway.evaluation.cases import EXAMPLE, Suite
 from gateway.evaluation.records import read_json
 from gateway.evaluation.slots import PLUMBING
 from gateway.evaluation.tally import Tally
@@ -16,6 +16,8 @@ from middleware.codec import Json
 
 PLACEHOLDER = "No model was called: a summary is priced at its usual length, but keeps nothing."
 LOSS = "A bill above 1.00 is a loss: the mode costs more than sending the history untouched and cached."
+_SHORT = "The shipped conversations are too short for any cut to pay. Judge the bill on your own, with `replay`."
+_PASSAGES = "The bill includes the passages, which the untouched requests do not have."
 _LEXICAL = "Answers are scored by the expected words that they contain, so a paraphrase can score too low."
 
 
@@ -31,13 +33,14 @@ def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Jso
     notes += [PLUMBING] * (not model and any(row["task_state"] for row in modes))
     if unscored := sum(case.unscored for case in suite.cases):
         notes.append(f"Cases with no labels, such as `evidence` or `points`, and so no score: {unscored:,}.")
+    notes += traffic_notes(modes) + [_PASSAGES] * bool(suite.documents) + [_SHORT] * (suite.name == EXAMPLE)
     return {
         "file": suite.name,
         "cases_digest": suite.digest,
         "conversations": len(suite.cases),
         "model": model,
         "budget": tallies[0].budget,
-        "notes": notes + traffic_notes(modes),
+        "notes": notes,
         "modes": modes,
         "topics": tallies[0].topics(),
         "items": {tally.mode: [asdict(item) for item in tally.items] for tally in tallies},
