@@ -1,7 +1,6 @@
 """Adds files and folders to a collection, changing only what differs from what is stored."""
 
 import asyncio
-import codecs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -197,7 +196,7 @@ class Ingest:
 
 def check_encoding(encoding: str | None) -> None:
     try:
-        codecs.lookup(encoding or "utf-8")
+        "".encode(encoding or "utf-8")
     except (LookupError, ValueError):
         raise UsageError(f"There is no encoding {encoding!r}. Common ones are gbk, big5 and cp1252.") from None
 

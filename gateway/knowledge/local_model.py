@@ -28,17 +28,24 @@ def embed(folder: Path, name: str, pooling: str, texts: list[str]) -> list[Any]:
     return found
 
 
-@lru_cache(maxsize=2)
-def _load(folder: Path, name: str) -> tuple[Any, Any]:
+def runtime() -> Any:
+    """onnxruntime, or None if it is not installed."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ImportError:
-        raise CallFailed("a local model needs the `local` extra: pip install '.[local]'") from None
+        return None
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+@lru_cache(maxsize=2)
+def _load(folder: Path, name: str) -> tuple[Any, Any]:
     from tokenizers import Tokenizer
 
-    onnxruntime.disable_telemetry_events()
+    if (onnxruntime := runtime()) is None:
+        raise CallFailed("a local model needs the `local` extra: pip install '.[local]'")
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:

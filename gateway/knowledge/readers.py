@@ -22,9 +22,13 @@ class _File(NamedTuple):
     data: bytes
     encoding: str | None
 
+    def lines(self) -> io.TextIOWrapper:
+        encoding = self.encoding or json.detect_encoding(self.data)  # which honours byte-order marks
+        return io.TextIOWrapper(io.BytesIO(self.data), encoding)
+
     @property
     def text(self) -> str:
-        text = self.data.decode(self.encoding or json.detect_encoding(self.data))  # which honours byte-order marks
+        text = self.lines().read()
         if "\0" in text:
             raise Unreadable("it holds binary data, not text")
         return text.removeprefix("\ufeff")
@@ -51,11 +55,11 @@ def read_sections(source: str, data: bytes, encoding: str | None = None) -> list
 
 
 def _records(file: _File) -> Iterator[Piece]:
-    for number, line in enumerate(io.StringIO(file.text, newline=None), 1):
+    for number, line in enumerate(file.lines(), 1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            record = json.loads(line.removeprefix("\ufeff"))
         except json.JSONDecodeError as error:
             raise Unreadable(f"line {number} is not JSON ({error.msg}); each line must be one object") from None
         fields = {name.strip().lower(): value for name, value in record.items()} if isinstance(record, dict) else {}

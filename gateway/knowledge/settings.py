@@ -70,7 +70,7 @@ class KnowledgeSettings(Section, frozen=True):
     restricted: dict[str, tuple[str, ...]] = {}
     passage_tokens: Annotated[int, msgspec.Meta(ge=30, le=2000)] = 250
     #: The share of the question that a passage must cover.
-    floor: Share = 0.15
+    floor: Share = 0.12
     #: By the word that the documents use, what users say for it.
     synonyms: dict[str, tuple[str, ...]] = {}
     wait: Annotated[float, msgspec.Meta(gt=0, le=1.8)] = 1.5

@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 
 from gateway.background import describe
 from gateway.errors import UsageError
+from gateway.knowledge import local_model
 from gateway.knowledge.schema import INDEX_PREFIX, vectors
 from gateway.store.database import Database, StoreUnavailable
 
@@ -60,8 +61,6 @@ class _File:
         self._path = Path(f"{database.path}-vectors-{collection}")
 
     async def sync(self) -> bool:
-        from usearch.index import Index
-
         wanted = await _stored_ids(self._database, self._collection)
         index: Any = await asyncio.to_thread(_restore, self._path, False)
         held = set() if index is None else set(np.asarray(index.keys).tolist())
@@ -72,7 +71,7 @@ class _File:
         if held - wanted:
             await asyncio.to_thread(index.remove, np.array(sorted(held - wanted), np.uint64))
         async for ids, batch in _batches(self._database, wanted - held):
-            index = Index(ndim=batch.shape[1], metric="cos", dtype="f16") if index is None else index
+            index = _index_class()(ndim=batch.shape[1], metric="cos", dtype="f16") if index is None else index
             await asyncio.to_thread(index.add, np.array(ids, np.uint64), batch)
         await (self.drop() if index is None else asyncio.to_thread(self._save, index))
         return True
@@ -100,11 +99,17 @@ class _File:
             draft.unlink(missing_ok=True)
 
 
-def _restore(path: Path, view: bool) -> Any:
+def _index_class() -> Any:
+    local_model.runtime()  # usearch makes its symbols global, and onnxruntime crashes if it is loaded after that
     from usearch.index import Index
 
+    return Index
+
+
+def _restore(path: Path, view: bool) -> Any:
+    kind = _index_class()
     try:
-        index: Any = Index.restore(path, view=view) if path.exists() else None
+        index = kind.restore(path, view=view) if path.exists() else None
     except (RuntimeError, ValueError):
         return None  # damaged, which is as good as missing
     if index is not None:

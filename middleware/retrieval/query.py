@@ -17,7 +17,12 @@ _EARLIER_MESSAGES = 10
 _SYNONYM_WEIGHT = 0.7
 # A pair of characters that holds a function word is seldom a word.
 _HALF_WORD_WEIGHT = 0.5
+# Any passage holds some of a question's single characters by chance.
+_CHARACTER_WEIGHT = 0.4
 _SUBJECT_CHARACTERS = 200
+_POINTS_BACK = re.compile(
+    r"\b(?:its?|they|them|their|he|him|his|she|her|th(?:is|at|ese|ose))\b|[它他她该該此这這那]|呢\W*$", re.IGNORECASE
+)
 
 
 class Synonyms:
@@ -49,17 +54,20 @@ class Query:
     standalone: str
     #: Sorted. The arrays below have a column for each.
     hashes: Hashes
-    #: The question's own terms, which a passage should cover.
+    #: The question's own terms, as a passage should cover them.
     asked: Values
-    #: Those, and their synonyms.
+    #: Those and their synonyms, as they count in the ranking.
     weights: Values
     #: A row for each earlier message, the latest first: 1 where it holds the term.
     earlier: Values
+    #: A pronoun stands for its subject.
+    points_back: bool
 
     @property
     def key(self) -> bytes:
         """The same for every wording with the same terms."""
-        return fingerprint(*(array.tobytes() for array in (self.hashes, self.asked, self.weights, self.earlier)))
+        arrays = self.hashes, self.asked, self.weights, self.earlier
+        return fingerprint(*(array.tobytes() for array in arrays), bytes(self.points_back))
 
 
 def spoken_before(conversation: Conversation) -> list[tuple[str, str]]:
@@ -77,15 +85,17 @@ def make_query(question: str, before: Sequence[tuple[str, str]], synonyms: Synon
     earlier = [hashed(set(synonyms.apply(text)[0])) for _, text in reversed(before)]
     hashes = np.unique(np.concatenate([hashed(own), hashed(others), *earlier]))
     asked, weights, rows = np.zeros(len(hashes)), np.zeros(len(hashes)), np.zeros((len(earlier), len(hashes)))
-    asked[np.searchsorted(hashes, hashed(own))] = [
-        1 if STOP_CHARACTERS.isdisjoint(term) else _HALF_WORD_WEIGHT for term in own
-    ]
     weights[np.searchsorted(hashes, hashed(others))] = _SYNONYM_WEIGHT
+    columns = np.searchsorted(hashes, hashed(own))
+    weights[columns] = [1 if STOP_CHARACTERS.isdisjoint(term) else _HALF_WORD_WEIGHT for term in own]
+    asked[columns] = weights[columns] * [_CHARACTER_WEIGHT if len(term) == 1 else 1 for term in own]
     for row, held in zip(rows, earlier, strict=True):
         row[np.searchsorted(hashes, held)] = 1
     asks = [text[:_SUBJECT_CHARACTERS] for speaker, text in before if speaker == "user" and not is_small_talk(text)]
     standalone = printable("\n".join([*asks[-2:], question]))
-    return Query(printable(question), standalone, hashes, asked, np.maximum(asked, weights), rows)
+    return Query(
+        printable(question), standalone, hashes, asked, weights, rows, bool(earlier and _POINTS_BACK.search(question))
+    )
 
 
 def _same_subject(question: str, before: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:

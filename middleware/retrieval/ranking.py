@@ -18,7 +18,9 @@ _MESSAGE_WORTH = 6
 # A question that some passage covers well needs this much less of its context.
 _STANDS_ALONE = 0.8
 # The subject that a follow-up leaves out is worth this many rare words of it.
-_SUBJECT_WORTH = 1.0
+_SUBJECT_WORTH = 1.5
+# Behind a pronoun it is worth at least this share of the rest, however long that is.
+_PRONOUN_SHARE = 0.5
 _SHARE_OF_BEST = 0.3
 _OWN_BEST_PLACE = 3
 
@@ -45,7 +47,7 @@ def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> t
     gains, titles = _matches(query, statistics, encoded)
     rarity, unit = statistics.rarity(query.hashes), statistics.unit
     asked = max(float(query.asked @ rarity), 1e-9)
-    covered = np.minimum(np.minimum(gains, 1) @ (query.weights * rarity), asked)
+    covered = np.minimum(np.minimum(gains, 1) @ (np.where(query.asked, query.asked, query.weights) * rarity), asked)
     words = gains @ (query.weights * rarity)
     # Half a title is no title, so its share is cubed.
     own = words / unit + _NAMED * (titles @ (query.weights > 0)) ** 3
@@ -54,8 +56,8 @@ def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> t
     context = gains @ (context_weights(query, statistics) * rarity)
     context /= max(context.max(), unit)
     subject = ((titles @ query.earlier.T) ** 3 * _SUBJECT_DECAY ** np.arange(len(query.earlier))).max(axis=1)
-    leaning = 1 - _STANDS_ALONE * min(words.max() / asked, 1)
-    left_out = _SUBJECT_WORTH * unit
+    leaning = 1 - _STANDS_ALONE * min(words.max() / max(query.weights @ rarity, 1e-9), 1)
+    left_out = max(_SUBJECT_WORTH * unit, _PRONOUN_SHARE * asked * query.points_back)
     completed = (covered + left_out * np.maximum(context, subject)) / (asked + left_out)
     return np.maximum(covered / asked, completed), own + leaning * (_CONTEXT * context + _SUBJECT * subject), own
 
