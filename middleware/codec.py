@@ -13,6 +13,7 @@ _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 # msgspec refuses unpaired surrogate escapes. Bytes that UTF-8 never uses hide them while it splits.
 _SURROGATE_MASKS = ((b"\\ud", b"\\u0000\xff"), (b"\\uD", b"\\u0000\xfe"))
+_SCAN_BYTES = 1 << 18
 
 
 def dumps(value: object) -> bytes:
@@ -45,9 +46,24 @@ def split_object(data: bytes) -> dict[str, bytes]:
 
 def split_array(data: bytes) -> list[bytes]:
     try:
-        return list(map(bytes, _split_array(data)))
+        return [bytes(item) for item in _split_array(data)]
     except msgspec.DecodeError:
         return list(map(_unmask, _split_array(_mask(data))))
+
+
+def has_more_values(data: bytes, limit: int) -> bool:
+    """Whether JSON has over `limit` commas and opening brackets outside its strings, without building it."""
+    if len(data) <= limit:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b'\\"' in data else data
+    values = quotes = 0
+    for start in range(0, len(data), _SCAN_BYTES):
+        pieces = data[start : start + _SCAN_BYTES].split(b'"')
+        outside = b"".join(pieces[quotes % 2 :: 2])
+        quotes += len(pieces) - 1
+        if (values := values + sum(map(outside.count, b",[{"))) > limit:
+            return True
+    return False
 
 
 def join_object(fields: dict[str, bytes]) -> bytes:

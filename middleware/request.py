@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from middleware.cache import MIB, ByteCache
-from middleware.codec import dumps, join_object, loads, split_array, split_object
+from middleware.codec import dumps, has_more_values, join_object, loads, split_array, split_object
 from middleware.conversation import Conversation
 from middleware.errors import BadRequest
 from middleware.message import Message
@@ -16,6 +16,7 @@ from middleware.tokens import Tokenizer
 from middleware.wire import Wire
 
 MAX_MESSAGES = 100_000
+MAX_VALUES = 1_000_000
 # A body is filed under the bytes just before a multiple of the stride, where its next turn looks for it.
 _STRIDE = 512
 _SAMPLE = 96
@@ -129,6 +130,10 @@ class Reader:
         return None
 
     def open(self, body: bytes, wire: Wire, tenant: str, known: KnownBody | None = None) -> Envelope:
+        # The parser cannot be interrupted, and millions of tiny values would keep every other request waiting.
+        if len(body) - (len(known.prefix) if known else 0) > MAX_VALUES and has_more_values(body, MAX_VALUES):
+            problem = f"The request body holds more than {MAX_VALUES:,} JSON values."
+            raise BadRequest(problem, "too_many_values", status=413)
         try:
             envelope = _resume(body, wire, tenant, known) if known else None
             return envelope or _open(body, wire, tenant)

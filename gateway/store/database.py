@@ -173,13 +173,14 @@ class Database:
             return
         # With a statement for each row, sqlite3 would contend for the interpreter's lock after every one.
         one_row = f"({', '.join('?' * len(rows[0]))})"
-        while len(rows) >= _FEW_ROWS:
+        done = 0
+        while len(rows) - done >= _FEW_ROWS:
             # A few fixed sizes, so that prepared statements are reused.
-            size = next(size for size in _ROWS_AT_ONCE if size <= len(rows))
-            values = tuple(chain.from_iterable(rows[:size]))
+            size = next(size for size in _ROWS_AT_ONCE if size <= len(rows) - done)
+            values = tuple(chain.from_iterable(rows[done : done + size]))
             await connection.exec_driver_sql(sql.replace(one_row, ", ".join([one_row] * size)), values)
-            rows = rows[size:]
-        await self.insert_new(connection, table, rows)
+            done += size
+        await self.insert_new(connection, table, rows[done:])
 
     async def change(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
         """One statement as its own transaction. On SQLite that is one trip to the driver's thread, not ten."""

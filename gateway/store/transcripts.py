@@ -12,6 +12,7 @@ import msgspec
 from sqlalchemy import literal, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.background import compute
 from gateway.call import Call
 from gateway.store.database import Database
 from gateway.store.schema import details, links, messages
@@ -121,25 +122,27 @@ class Transcripts:
         for start in range(0, len(footings), _KEYS_PER_QUERY):
             among = links.c.hash.in_(footings[start : start + _KEYS_PER_QUERY])
             present.update(await connection.scalars(select(links.c.hash).where(among)))
-        link_rows, message_rows = [], {}
-        for chain in chains:
-            hashes, root = chain.hashes, chain.hashes[0]
-            for index in range(chain.stored if hashes[chain.stored] in present else chain.first, len(chain.items)):
-                if hashes[index + 1] in present:
-                    continue
-                item = chain.items[index]
-                key = fingerprint(root, item.id)
-                present.add(hashes[index + 1])
-                link_rows.append((hashes[index + 1], hashes[index] if index > chain.first else None, key))
-                if key not in message_rows:
-                    message_rows[key] = (
-                        key,
-                        item.tokens,
-                        chain.call.redact(item.raw.decode("utf-8", "replace")),
-                    )
-        # One order of keys in every process, so that PostgreSQL writers cannot deadlock.
-        await self._database.insert_new(connection, messages, [message_rows[key] for key in sorted(message_rows)])
-        await self._database.insert_new(connection, links, sorted(link_rows, key=lambda row: row[0]))
+        heavy = any(chain.call.heavy for chain in chains)
+        message_rows, link_rows = await compute(heavy, _new_rows, chains, present)
+        await self._database.insert_new(connection, messages, message_rows)
+        await self._database.insert_new(connection, links, link_rows)
+
+
+def _new_rows(chains: list[Chain], present: set[bytes]) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:
+    message_rows, link_rows = {}, {}
+    for chain in chains:
+        hashes, root = chain.hashes, chain.hashes[0]
+        for index in range(chain.stored if hashes[chain.stored] in present else chain.first, len(chain.items)):
+            if (link := hashes[index + 1]) in present:
+                continue
+            item = chain.items[index]
+            key = fingerprint(root, item.id)
+            present.add(link)
+            link_rows[link] = (link, hashes[index] if index > chain.first else None, key)
+            if key not in message_rows:
+                message_rows[key] = (key, item.tokens, chain.call.redact(item.raw.decode("utf-8", "replace")))
+    # One order of keys in every process, so that PostgreSQL writers cannot deadlock.
+    return [message_rows[key] for key in sorted(message_rows)], [link_rows[key] for key in sorted(link_rows)]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 @dataclass
 class Served:
     process: asyncio.subprocess.Process
+    url: str
     http: aiohttp.ClientSession
 
 
@@ -30,7 +31,7 @@ async def served(upstream, db, *flags):
         url = re.search(r"http://[\d.:]+", (await asyncio.wait_for(process.stdout.readline(), 60)).decode())[0]
         connector = aiohttp.TCPConnector(limit=0)
         async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {KEY}"}, connector=connector) as http:
-            yield Served(process, http)
+            yield Served(process, url, http)
     finally:
         with suppress(ProcessLookupError):
             process.terminate()
