@@ -45,6 +45,14 @@ async def test_a_least_share_to_keep_picks_the_cheapest_that_does(command, tmp_p
     assert "No candidate keeps 100.0%" in (await command(*arguments, "--budgets", "1000,2000")).err
 
 
+async def test_short_conversations_tune_only_the_passages(command, tmp_path):
+    file = write_lines(tmp_path / "kb.jsonl", [{"question": "Is parking free?", "points": ["two hours"]}])
+    assert "its longest conversation has" in (await command("tune", file)).err
+    write_lines(tmp_path / "kb.docs.jsonl", [{"id": 1, "text": "Parking is free for two hours."}])
+    chosen = (await command("tune", file, "--json")).json["chosen"]
+    assert list(chosen["limits"]) == ["passages"] and chosen["quality"] == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -55,5 +63,5 @@ async def test_a_least_share_to_keep_picks_the_cheapest_that_does(command, tmp_p
     ],
 )
 async def test_what_cannot_be_tuned_is_refused(command, tmp_path, options, message):
-    refused = await command("tune", write_lines(tmp_path / "c.jsonl", [chat(2)]), *options)
+    refused = await command("tune", write_lines(tmp_path / "c.jsonl", [chat(30)]), *options)
     assert refused.code == 2 and message in refused.err and not refused.out

@@ -14,7 +14,7 @@ from gateway.evaluation.results import LOSS, PLACEHOLDER, Table, percent, ratio,
 from gateway.evaluation.slots import PLUMBING
 from gateway.evaluation.tally import Tally
 from gateway.evaluation.tuning import Candidate
-from gateway.upstream.tokenizers import DEFAULT_ENCODING, load_tokenizer
+from gateway.upstream.tokenizers import load_tokenizer
 from middleware.modes import AUTO, Mode
 
 _SMALLEST_BUDGET = 500
@@ -28,7 +28,7 @@ async def show_tuning(
         raise UsageError(f"--extends: {base.name} has no layers to tune. Try layered, rag, agent or task.")
     if not name.strip() or ((taken := run.config.modes.find(name)) and _depends_on(run, base, taken)):
         raise UsageError(f"--name: {name!r} cannot name a mode that extends {base.name}. Choose a new name.")
-    measured = list(tuning.candidates(base, _budgets(budgets, suite), run.searches(suite)))
+    measured = _candidates(base, _budgets(budgets) if budgets else None, suite, run.searches(suite))
     measure = await _sweep(run, suite, base, measured)
     curve = tuning.frontier(measured)
     if min_kept is None:
@@ -72,11 +72,18 @@ async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Candidate]) 
     return measure.replace("_", " ")
 
 
-def _budgets(given: str | None, suite: Suite) -> list[int]:
-    if not given:
-        count = load_tokenizer(DEFAULT_ENCODING, None).count
-        histories = (sum(count(item.transcript()) + 4 for item in case.dialogue.contents) for case in suite.cases)
-        return tuning.default_budgets(max(4000 * bool(suite.documents), *histories))
+def _candidates(base: Mode, budgets: list[int] | None, suite: Suite, searches: bool) -> list[Candidate]:
+    count = load_tokenizer().count
+    longest = max(sum(count(item.transcript()) for item in case.dialogue.contents) for case in suite.cases)
+    if longest >= tuning.SHORTEST_HISTORY:
+        return list(tuning.candidates(base, budgets or tuning.default_budgets(longest), searches))
+    if searches and base.layer("passages"):
+        return tuning.passage_candidates(budgets)
+    problem = f"its longest conversation has {longest:,} tokens, and under {tuning.SHORTEST_HISTORY:,} little is cut"
+    raise UsageError(f"{suite.name} has nothing to tune for: {problem}.")
+
+
+def _budgets(given: str) -> list[int]:
     items = listed(given)
     if not items or not all(item.isdecimal() and len(item) < 9 and int(item) >= _SMALLEST_BUDGET for item in items):
         raise UsageError(f"--budgets takes whole numbers from {_SMALLEST_BUDGET}, as in 2000,4000; not {given!r}.")

@@ -13,6 +13,9 @@ _HELD = {"summary": 0.25, "digest": 0.25, "task": 0.6}
 _SWEPT = ("recall", "passages", "facts")
 _EMPHASIS = 3
 _LADDER = (1000, 2000, 4000, 8000, 16_000, 32_000, 64_000)
+_PASSAGE_LADDER = (200, 300, 450, 700, 1000, 1500, 2400)
+#: Shorter conversations are hardly ever cut, and so say nothing about the history's layers.
+SHORTEST_HISTORY = _LADDER[0]
 _STEP = 50
 # A smaller gain is not worth paying for, and is seldom more than noise.
 _NEGLIGIBLE = 0.01
@@ -56,6 +59,10 @@ def candidates(base: Mode, budgets: Sequence[int], searches: bool) -> Iterator[C
             if limits not in seen:
                 seen.append(limits)
                 yield Candidate(budget, limits | held)
+
+
+def passage_candidates(limits: Sequence[int] | None) -> list[Candidate]:
+    return [Candidate(limit, {"passages": limit}) for limit in limits or _PASSAGE_LADDER]
 
 
 def frontier(measured: Sequence[Candidate]) -> list[Candidate]:
