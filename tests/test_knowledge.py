@@ -111,7 +111,11 @@ async def test_a_follow_up_borrows_its_subject(stocked, upstream, earlier, quest
 
 async def test_a_new_subject_borrows_nothing(stocked):
     earlier = exchange("How big is the Aurora kettle?", "The Aurora kettle boils 1.7 litres.")
-    assert (await ask(await stocked(), *earlier, "Are broken motors under warranty?"))[0] == ["docs/policies.md"]
+    gateway = await stocked()
+    assert (await ask(gateway, *earlier, "Are broken motors under warranty?"))[0] == ["docs/policies.md"]
+    assert (await ask(gateway, *exchange("顺丰快递多久能到？", "次日送达。"), "电子发票寄到哪里？"))[0] == [
+        "docs/郵政.md"
+    ]
 
 
 @pytest.mark.parametrize("question", ["Thanks!", "你好", "Who painted the Mona Lisa?", '" OR * NEAR(', "", "\ud83d"])

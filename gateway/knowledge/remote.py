@@ -18,6 +18,7 @@ from gateway.upstream.catalog import static_profile
 from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, dumps, fingerprint, printable
+from middleware.errors import BadRequest
 from middleware.prices import Prices
 from middleware.retrieval.query import Query
 from middleware.scene import Passage
@@ -130,7 +131,7 @@ class Remote:
             result = msgspec.json.decode(data, type=kind)
             answer.prompt_tokens = usage.prompt_tokens or usage.total_tokens if (usage := result.usage) else None
             return result
-        except (CallFailed, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
+        except (CallFailed, BadRequest, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
             answer.error = _cause(error, timeout)
             raise (Busy if isinstance(error, Busy) else CallFailed)(answer.error) from None
         finally:
@@ -166,4 +167,4 @@ def _cause(error: Exception, timeout: float) -> str:
         return f"no answer in {timeout:g} s"
     if isinstance(error, msgspec.DecodeError):
         return f"its reply is not of the expected form: {describe(error)}"
-    return describe(error) if isinstance(error, CallFailed | OSError) else type(error).__name__
+    return describe(error) if isinstance(error, CallFailed | BadRequest | OSError) else type(error).__name__

@@ -21,6 +21,8 @@ _STANDS_ALONE = 0.8
 _SUBJECT_WORTH = 1.5
 # Behind a pronoun it is worth at least this share of the rest, however long that is.
 _PRONOUN_SHARE = 0.5
+# Once a passage covers this much of a question with no pronoun, earlier turns only order the matches, and add none.
+_OWN_SUBJECT = 0.5
 _SHARE_OF_BEST = 0.3
 _OWN_BEST_PLACE = 3
 
@@ -58,6 +60,8 @@ def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> t
     subject = ((titles @ query.earlier.T) ** 3 * _SUBJECT_DECAY ** np.arange(len(query.earlier))).max(axis=1)
     leaning = 1 - _STANDS_ALONE * min(words.max() / max(query.weights @ rarity, 1e-9), 1)
     left_out = max(_SUBJECT_WORTH * unit, _PRONOUN_SHARE * asked * query.points_back)
+    if covered.max() >= _OWN_SUBJECT * asked and not query.points_back:
+        left_out = 0
     completed = (covered + left_out * np.maximum(context, subject)) / (asked + left_out)
     return np.maximum(covered / asked, completed), own + leaning * (_CONTEXT * context + _SUBJECT * subject), own
 
