@@ -15,6 +15,8 @@ from gateway.store.report import read_figures
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json
 
+_RATED = {1: "(rated good) ", -1: "(rated bad) "}
+
 
 async def export_requests(
     config: Config, which: queries.LogFilter, limit: int | None, form: str, whole: bool, output: Path | None
@@ -47,8 +49,7 @@ async def show_requests(config: Config, which: queries.LogFilter, limit: int) ->
             _change(row, "tokens"),
             number(row["cached_tokens"]),
             row["model"],
-            {1: "good", -1: "bad"}.get(row["rating"]),
-            (row["error"] or row["question"] or "")[:40],
+            _RATED.get(row["rating"], "") + " ".join((row["error"] or row["question"] or "").split())[:40],
         )
         for row in reversed(rows)
     )
@@ -60,7 +61,6 @@ async def show_requests(config: Config, which: queries.LogFilter, limit: int) ->
         ">Tokens",
         ">Cached",
         "Model",
-        "=Rated",
         "Question or error",
     )
     return display.print_table(headings, cells)
@@ -78,7 +78,7 @@ async def show_request(config: Config, request_id: str, as_json: bool, whole: bo
         "request_id",
         "created_at",
         "tenant",
-        "session_id",
+        "conversation_id",
         "model",
         "mode",
         "reason",
@@ -89,7 +89,7 @@ async def show_request(config: Config, request_id: str, as_json: bool, whole: bo
     usage = f"{number(row['prompt_tokens'])} prompt, {number(row['cached_tokens'])} cached"
     own = ", ".join(f"{call['purpose']} ({call['error'] or 'ok'})" for call in calls)
     sizes = {"messages": _change(row, "messages"), "tokens": _change(row, "tokens"), "budget": row["budget"]}
-    rating = row["rating"] and f"{'good' if row['rating'] > 0 else 'bad'} {row['comment'] or ''}"
+    rating = _RATED.get(row["rating"], "") + (row["comment"] or "")
     cost = "; ".join(cost_in_words(bill, figures.estimated) for bill in figures.bills.values() if bill)
     more = {"reported": usage, "cache miss": row["miss_cause"], "cost": cost, "own calls": own, "feedback": rating}
     if row["shadow"]:

@@ -25,6 +25,7 @@ from middleware.codec import Json, printable
 from middleware.errors import BadRequest
 from middleware.request import Request
 from middleware.wire import WIRES
+from middleware.wire.base import SEPARATOR
 
 _BLOCK = re.compile(r'<context kind="(\w+)">\n(.*?)</context>', re.DOTALL)
 _LATEST_SEARCHED = 5
@@ -38,12 +39,26 @@ class Part(NamedTuple):
 
 def parts_of(fate: Fate) -> list[Part]:
     """A forwarded message, split at what the gateway added. A client's own look-alike is not taken for that."""
-    text, parts, end = fate.forwarded_text or "", [], 0
-    added = text.replace(fate.text, "\0" * len(fate.text), 1) if "<context" in fate.text else text
-    for block in _BLOCK.finditer(added) if fate.fate == "changed" else ():
-        parts += [Part(None, text[end : block.start()].strip("\n")), Part(block[1], block[2].rstrip("\n"))]
+    text = fate.forwarded_text or ""
+    if fate.fate != "changed":
+        return [Part(None, text)] if text else []
+    before, own, after = text, "", ""
+    if fate.text and text.endswith(SEPARATOR + fate.text):
+        before, own = text.removesuffix(fate.text), fate.text
+    elif fate.text and text.startswith(fate.text + SEPARATOR):
+        before, own, after = "", fate.text, text.removeprefix(fate.text)
+    # The mode's instruction has no delimiter: it is what is left around the client's text.
+    loose = "instruction" if own and "instruction" in fate.reason and "carries message" not in fate.reason else None
+    parts = [*_split(before, loose), Part(None, own), *_split(after, loose)]
+    return [part for part in parts if part.text]
+
+
+def _split(text: str, loose: str | None) -> list[Part]:
+    parts, end = [], 0
+    for block in _BLOCK.finditer(text):
+        parts += [Part(loose, text[end : block.start()].strip("\n")), Part(block[1], block[2].rstrip("\n"))]
         end = block.end()
-    return [part for part in (*parts, Part(None, text[end:].strip("\n"))) if part.text]
+    return [*parts, Part(loose, text[end:].strip("\n"))]
 
 
 async def logged_request(services: Services, request_id: str) -> Json:

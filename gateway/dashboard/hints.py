@@ -7,6 +7,7 @@ from gateway.amounts import money, percent
 from gateway.explain import Fate
 from gateway.memory.summaries import KIND as SUMMARY
 from gateway.services import Services
+from gateway.store.queries import dropped_rows, latest_failure
 from gateway.store.report import Report
 from gateway.upstream.catalog import GUESS
 from middleware import savings
@@ -15,6 +16,7 @@ from middleware.codec import Json
 #: A summary that keeps less than this share of the exact facts gets a warning.
 FACTS_WANTED = 0.9
 _BARELY_SHRUNK = 0.95
+_FAILING = 0.05
 _COMMON, _ENOUGH_REQUESTS = 0.2, 5
 _MISS_ADVICE = {
     savings.SYSTEM_CHANGED: "Move what changes, such as a clock or a user's name, into the latest user message.",
@@ -38,17 +40,22 @@ class Hint(NamedTuple):
     advice: str = ""
     #: Logged text, shown as it is.
     cause: str = ""
+    request_id: str | None = None
 
 
-def overview_hints(services: Services, report: Report, dropped: int) -> list[Hint]:
-    found = list(_traffic_hints(report))
+async def overview_hints(services: Services, report: Report) -> list[Hint]:
+    found, total = list(_traffic_hints(report)), report.total()
+    for purpose, failed in total.failed_calls.items():
+        if failed > _FAILING * total.calls[purpose] and (last := await latest_failure(services.database, purpose)):
+            title = f"{failed:,} of {total.calls[purpose]:,} {purpose} calls failed."
+            found.append(Hint("warn", title, cause=f"The latest: {last['error']}", request_id=last["request_id"]))
     if services.config_problem:
         found.append(
             Hint("bad", "The settings file was refused, so the old settings stay.", cause=services.config_problem)
         )
     if services.writer.problem:
         found.append(Hint("bad", "The log cannot be written, so new rows are waiting.", cause=services.writer.problem))
-    if dropped:
+    if dropped := await dropped_rows(services.database):
         found.append(Hint("warn", f"{dropped:,} log rows were dropped.", "They are missing from these figures."))
     return sorted(found, key=lambda hint: ("bad", "warn", "info").index(hint.level))
 
@@ -67,10 +74,6 @@ def _traffic_hints(report: Report) -> Iterator[Hint]:
         if count >= max(_ENOUGH_REQUESTS, _COMMON * total.served) and cause in _FREQUENT_MISS_ADVICE:
             title = f"{percent(count / total.served)} of requests missed the cache: {cause}."
             yield Hint("warn", title, _FREQUENT_MISS_ADVICE[cause])
-    for purpose, failed in total.failed_calls.items():
-        if failed > 0.05 * total.calls[purpose]:
-            title = f"{failed:,} of {total.calls[purpose]:,} {purpose} calls failed."
-            yield Hint("warn", title, "Requests went on without them. A session's timeline gives each cause.")
     if unpriced := total.bills["tokens"].requests:
         title = f"{unpriced:,} requests went to models with no known price."
         yield Hint("info", title, "They are billed in uncached input tokens (tok). Set `prices` under `models`.")

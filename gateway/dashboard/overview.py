@@ -11,7 +11,7 @@ from gateway.dashboard.pages import hue
 from gateway.memory.summaries import KIND as SUMMARY
 from gateway.services import Services
 from gateway.store.database import utc
-from gateway.store.queries import LogFilter, dropped_rows, has_more_than
+from gateway.store.queries import LogFilter, has_more_than
 from gateway.store.report import Figures, Report, logged_between, read_report
 from gateway.store.totals import HOUR
 from middleware.codec import Json
@@ -40,7 +40,7 @@ PERIODS = {
 async def overview(services: Services, chosen: str, mode: str, traffic: str) -> Json:
     database = services.database
     if (logged := await logged_between(database)) is None:
-        return {"is_new": True, "hints": overview_hints(services, Report([]), await dropped_rows(database))}
+        return {"is_new": True, "hints": await overview_hints(services, Report([]))}
     name = chosen if chosen in PERIODS else _fitting_period(*((utc() - moment).total_seconds() for moment in logged))
     period = PERIODS[name]
     starts = _starts(period.seconds, period.step)
@@ -62,7 +62,7 @@ async def overview(services: Services, chosen: str, mode: str, traffic: str) -> 
         "total": report.total(),
         "modes": report.by_mode(),
         "charts": _charts(report, starts, period.label),
-        "hints": overview_hints(services, report, await dropped_rows(database)),
+        "hints": await overview_hints(services, report),
     }
 
 

@@ -29,7 +29,15 @@ THEMES = ("auto", "light", "dark")
 _HUES = ("indigo", "teal", "amber", "pink", "sky", "violet", "lime")
 _MODE_HUES = {"layered": "indigo", "summary": "teal", "agent": "amber", "task": "pink", "full": "sky", "rag": "violet"}
 _LAYER_HUES = {"recent": "sky", "facts": "amber", "recall": "indigo", "passages": "violet", "digest": "teal"}
-_NAMED_HUES = {**_MODE_HUES, **_LAYER_HUES, "sliding": "lime", "notes": "lime", "off": "grey", "system": "grey"}
+_NAMED_HUES = {
+    **_MODE_HUES,
+    **_LAYER_HUES,
+    "sliding": "lime",
+    "notes": "lime",
+    "instruction": "grey",
+    "off": "grey",
+    "system": "grey",
+}
 
 
 def hue(name: str | None) -> str:
@@ -59,6 +67,8 @@ async def error_page(request: web.Request, error: BadRequest) -> web.Response:
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_as_text, value))
     return value if isinstance(value, str) else dumps(value).decode()
 
 

@@ -5,12 +5,16 @@ from collections.abc import Mapping
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
+from sqlalchemy import select
+
 from gateway.background import compute
 from gateway.dashboard import actions
 from gateway.dashboard.hints import request_hints
 from gateway.explain import Fate, fates
+from gateway.knowledge.schema import passages
 from gateway.services import Services
 from gateway.store import conversations, queries
+from gateway.store.database import Database
 from gateway.store.report import read_figures
 from gateway.store.transcripts import read_transcript, transcript_of
 from middleware.codec import Json
@@ -74,7 +78,7 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
     return view | {
         "decisions": decisions,
         "other_decisions": {name: value for name, value in others.items() if value},
-        "passages": _passages(decisions.get("passages", {})),
+        "passages": await _passages(database, decisions.get("passages", {})),
         "fate_counts": Counter(fate.fate for fate in shown),
         "runs": _runs(list(zip_longest(left, shown))) if shown else [],
     }
@@ -84,7 +88,7 @@ def _runs(pairs: list[Pair]) -> list[Run]:
     runs = []
     for kinds, group in groupby(pairs, lambda pair: [side and _kind(side) for side in pair]):
         run = list(group)
-        if "essential" in kinds or len(run) <= _SHOWN_FIRST + _SHOWN_LAST + 1:
+        if "essential" in kinds or len(run) <= 2 * (_SHOWN_FIRST + _SHOWN_LAST):
             runs.append(Run(run, [], []))
         else:
             runs.append(Run(run[:_SHOWN_FIRST], run[_SHOWN_FIRST:-_SHOWN_LAST], run[-_SHOWN_LAST:]))
@@ -97,17 +101,18 @@ def _kind(fate: Fate) -> str:
     return "essential" if fate.role == "system" or fate.forwarded_tokens > fate.tokens else "forwarded"
 
 
-def _passages(decision: Json) -> list[Json]:
-    """Every candidate of the search, best first."""
+async def _passages(database: Database, decision: Json) -> list[Json]:
+    """Every candidate of the search, best first. The log names the source only of those that were included."""
     rejected, fates = decision.get("below_the_floor", {}), decision.get("fates", {})
-    sources = {source["id"]: source.get("source") for source in decision.get("sources", ())}
-    unplaced = "the layer " + decision.get("skipped", "was not used")
+    if not (scores := decision.get("scores", {}) | rejected):
+        return []
+    keys = {name: name.rpartition(":")[2] for name in scores}
+    ids = select(passages.c.id).where(passages.c.key.in_(keys.values())).correlate(None)  # reads only an index
+    query = select(passages.c.key, passages.c.source, passages.c.title).where(passages.c.id.in_(ids))
+    stored = {row["key"]: row for row in await queries.as_dicts(database, query)}
+    logged = {source["id"]: source for source in decision.get("sources", ())}
+    fates = dict.fromkeys(scores, "not used") | fates | dict.fromkeys(rejected, "scored below the floor")
     return [
-        {
-            "id": key,
-            "source": sources.get(key),
-            "score": score,
-            "fate": "scored below the floor" if key in rejected else fates.get(key, unplaced),
-        }
-        for key, score in (decision.get("scores", {}) | rejected).items()
+        {**logged.get(name, {}), **stored.get(keys[name], {}), "id": name, "score": score, "fate": fates[name]}
+        for name, score in scores.items()
     ]

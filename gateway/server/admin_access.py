@@ -34,8 +34,8 @@ def check_site(request: web.Request) -> None:
         problem = f"The host name {host[:100]!r} is not allowed here. Add it to `admin_hosts` in the settings."
         raise BadRequest(problem, "host_not_allowed", status=403)
     origin = request.headers.get("Origin")
-    # A proxy in front may have put its upstream's address in Host.
-    by_proxy = host not in listed and _host_name(origin or "") in listed
+    # A proxy in front may have changed Host, or left its port out.
+    by_proxy = _host_name(origin or "") in listed
     is_foreign = origin is not None and origin.partition("://")[2].lower() != request.host.lower() and not by_proxy
     if request.method not in ("GET", "HEAD") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         is_foreign = True

@@ -158,6 +158,12 @@ async def calls_of(database: Database, request_id: str) -> list[Json]:
     return await as_dicts(database, select(model_calls).where(model_calls.c.request_id == request_id).order_by("id"))
 
 
+async def latest_failure(database: Database, purpose: str) -> Json | None:
+    """Of the gateway's own calls."""
+    query = select(model_calls).where(model_calls.c.purpose == purpose, model_calls.c.error.is_not(None))
+    return next(iter(await as_dicts(database, query.order_by(model_calls.c.created_at.desc()).limit(1))), None)
+
+
 async def badly_rated(database: Database, limit: int | None) -> list[Json]:
     """`request_id`, `rating` and `comment` of the requests with bad feedback, newest first."""
     query = select(feedback.c.request_id, feedback.c.rating, feedback.c.comment).join(logs, RATES_REQUEST)
