@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
-
 from gateway.background import compute, describe, logger
 from gateway.call import Call
+from gateway.defaults import default_budget, named_mode
+from gateway.finishing import apply_sampling, finish
 from gateway.knowledge.service import Knowledge
 from gateway.memory.classifier import classify
 from gateway.memory.jobs import Jobs
@@ -13,23 +13,18 @@ from gateway.memory.model_calls import Models
 from gateway.memory.summaries import gather_summary
 from gateway.memory.task_states import TaskStates
 from gateway.store.sessions import EMPTY, Sessions, SessionState
-from gateway.upstream.catalog import GUESS, Profile
+from gateway.upstream.catalog import Profile
 from middleware.assemble import assemble
 from middleware.budget import ceiling
 from middleware.cache import MIB, ByteCache
-from middleware.codec import Json, fingerprint
+from middleware.codec import Json
 from middleware.continuity import Continuity
-from middleware.markers import place_markers
 from middleware.modes import AUTO, Mode
 from middleware.plan import CLEARED, Plan, Terms, make_plan
 from middleware.prompt import Prompt
 from middleware.request import Request
 from middleware.routing.router import Route, last_topic_switch, opens_new_topic
 from middleware.scene import Derived, Gathered
-from middleware.task_state import TaskState
-
-# Below this, a wrong guess at the window is too unlikely to matter to be worth a warning.
-_GUESS_MATTERS_FROM = 4000
 
 
 @dataclass(slots=True)
@@ -59,7 +54,7 @@ class Rewriter:
     async def rewrite(self, call: Call, request: Request, profile: Profile) -> Rewrite:
         """Fails open: whatever goes wrong here, the request goes on as it came."""
         session = await self._session(call)
-        mode, reason = _named_mode(call, session)
+        mode, reason = named_mode(call, session)
         if mode.definition.untouched:
             return Rewrite(Prompt.untouched(request), mode.name, reason, untouchable=True)
         try:
@@ -75,7 +70,7 @@ class Rewriter:
         conversation, settings = request.conversation, call.config.settings
         decisions: Json = {}
         gathered = Gathered(notes=session.notes)
-        budget = call.budget or _default_budget(call)
+        budget = call.budget or default_budget(call)
         if route.mode.name == AUTO:
             spoken = await compute(call.heavy, call.config.router.spoken, conversation)
             route = spoken or route
@@ -99,7 +94,9 @@ class Rewriter:
         name, reason = _applied(plan, prompt, route, inferred)
         if request.envelope.history_is_upstream:
             reason += "; the history is held upstream, so only this turn's context is added"
-        _finish(call, plan, prompt, profile, decisions, sampled=name == route.mode.name)
+        if name == route.mode.name:
+            apply_sampling(call, route.mode, prompt, profile)
+        finish(call, plan, prompt, profile, decisions)
         return Rewrite(prompt, name, reason, plan.budget, decisions, rewrites)
 
     async def _session(self, call: Call) -> SessionState:
@@ -129,7 +126,7 @@ class Rewriter:
             derived = None if remote else await self._tasks.gather(call, conversation, always=tracks_tasks)
             if self._sessions and call.session_id and derived != session.task and not call.calls_nothing:
                 await self._sessions.remember(call, call.session_id, task=derived)
-            gathered.task = with_app_values(derived, session)
+            gathered.task = session.overriding(derived)
         if conversation.turns and (gathered.collections or gathered.task):
             gathered.new_topic = opens_new_topic(conversation, conversation.current_turn)
             if gathered.task and gathered.task.status == "active" and gathered.task.end > conversation.current_turn:
@@ -157,32 +154,6 @@ class Rewriter:
             decisions["summary"] = await gather_summary(self._jobs, self._models, call, scene, room, may_summarise)
 
 
-def with_app_values(derived: TaskState | None, session: SessionState) -> TaskState | None:
-    if not session.task_values or (derived and derived.status in ("done", "abandoned")):
-        return derived
-    state = (derived or TaskState()).with_values(session.task_values)
-    return state if state.unfinished else msgspec.structs.replace(state, status="active")
-
-
-def _named_mode(call: Call, session: SessionState) -> tuple[Mode, str]:
-    config = call.config
-    if call.mode:
-        return config.modes[call.mode], f"named by {call.mode_source}"
-    if session.mode and (mode := config.modes.find(session.mode)):
-        return mode, "named earlier in the session"
-    if (tenant := config.settings.tenants.get(call.tenant)) and tenant.mode:
-        return config.modes[tenant.mode], "the tenant's default"
-    if name := config.model_settings(call.model).mode:
-        return config.modes[name], "the model's default"
-    return config.modes[config.settings.mode], "the default"
-
-
-def _default_budget(call: Call) -> int | None:
-    settings = call.config.settings
-    tenant = settings.tenants.get(call.tenant)
-    return (tenant and tenant.budget) or call.config.model_settings(call.model).budget or settings.budget
-
-
 def _applied(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tuple[str, str]:
     mode = route.mode
     was_cut = plan.scene.window.edge > plan.request.conversation.lead
@@ -193,36 +164,3 @@ def _applied(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tuple[
     if inferred and not was_cut and not mode.instruction_per_turn and route.whole_until:
         return "full", "auto: the history is under the threshold"
     return mode.name, f"auto: {route.reason}" if inferred else route.reason
-
-
-def _finish(call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: Json, sampled: bool) -> None:
-    """Markers, request fields, warnings, and the log's account of the budget."""
-    request, scene = plan.request, plan.scene
-    conversation, sent = request.conversation, request.envelope.fields
-    if prompt.rewritten and profile.takes_cache_key and "prompt_cache_key" not in sent:
-        opening = conversation.chain[min(conversation.lead + 1, len(conversation))]
-        prompt.fields["prompt_cache_key"] = fingerprint(b"cache key", opening).hex()
-    sampling = plan.mode.definition.sampling
-    if sampled and profile.takes_sampling and (sampling.temperature is not None or sampling.top_p is not None):
-        if all(sent.get(name, b"null") == b"null" for name in ("temperature", "top_p")):
-            chosen = {k: v for k, v in msgspec.structs.asdict(sampling).items() if v is not None}
-            # Claude refuses the two together.
-            prompt.fields |= dict(list(chosen.items())[:1]) if "claude" in call.model else chosen
-    slides = plan.mode.recent.exact and scene.has_dropped
-    if markers := place_markers(prompt, profile.markers, profile.prices, slides):
-        decisions["markers"] = markers
-    for name, decision in scene.decisions.items():
-        decisions[name] = {**decisions.get(name, {}), **decision}
-        prompt.warnings += [decision["warning"]] if "warning" in decision else []
-    for warning in prompt.warnings:
-        call.warn(warning)
-    if profile.window_source == GUESS and not plan.terms.budget and prompt.tokens > _GUESS_MATTERS_FROM:
-        call.warn(f"the window of this model is a guess ({profile.window} tokens); set it under `models`")
-    fixed = request.overhead + conversation.totals[conversation.lead]
-    used = {block.layer: block.tokens for block in prompt.blocks}
-    decisions["window"] = {
-        "tokens": profile.window,
-        "source": profile.window_source,
-        "margin": profile.margin,
-    }
-    decisions["layers"] = {"system": fixed, "recent": prompt.tokens - fixed - sum(used.values()), **used}

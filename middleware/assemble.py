@@ -4,12 +4,12 @@ from itertools import pairwise
 
 from middleware import reduce
 from middleware.budget import MIN_REPLY_TOKENS
+from middleware.cuts import Planner
 from middleware.layers.base import JOIN_TOKENS, Block, Layer
 from middleware.message import Message
 from middleware.pins import REPLY
 from middleware.plan import JSON_REMINDER, Plan, carried
 from middleware.prompt import Prompt
-from middleware.window import Planner
 from middleware.wire.base import SEPARATOR
 
 # With tools on offer, this turn's additions leave room for the loop that may follow.

@@ -11,8 +11,6 @@ def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, slides: bool
 
     `slides` says that the history's start moves on every turn. Returns what was done, for the log.
     """
-    if form == "none":
-        return ""
     if prompt.request.client_marked:
         return "none: the client placed its own"
     if prices.write - 1 >= 1 - prices.read:

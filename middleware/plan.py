@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from middleware.budget import Claim, ceiling, share
+from middleware.cuts import Planner, Room
 from middleware.layers.base import JOIN_TOKENS, Layer
 from middleware.layers.facts import Facts
 from middleware.modes import Mode
@@ -12,7 +13,7 @@ from middleware.pins import Pinned, Pins, find_pinned
 from middleware.prices import Prices
 from middleware.request import Request
 from middleware.scene import Derived, Gathered, Scene
-from middleware.window import Planner, Room, Window
+from middleware.window import Window
 
 JSON_REMINDER = "Reply in JSON."
 CLEARED = "cleared at a topic switch"

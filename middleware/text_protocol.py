@@ -5,34 +5,38 @@ import re
 _ACTION = re.compile(
     r"```[ \t]*(?:bash|sh|shell|console|python|py|json|tool\w*|\w*command\w*)\b"
     r"|^\s*(?:Action|Action Input|行动|动作)\s*[:：]"
-    r"|</(?!think)[a-z][\w-]*>\s*\Z|<function=|<tool_call>",
+    r"|</(?!think)[a-z][\w-]*>\s*\Z|<function=|<tool_call>|```\s*\Z|\A\s*\{.*\}\s*\Z",
     re.MULTILINE | re.IGNORECASE,
 )
-_FENCE_AT_END = re.compile(r"```\s*\Z")
-_OUTPUT = re.compile(
+_ENDS_IN_COMMAND = re.compile(
+    r"```(?:bash|sh|shell|\w*command\w*|)\n(?:(?!```).)*```\s*\Z|\nAction(?: Input)?:[^\n]*\s*\Z", re.DOTALL
+)
+_WRAPPED = re.compile(
     r"\s*(?:<[\w-]*(?:output|result|response|observation|return|stdout|stderr|error|exit)[\w-]*[ >]"
-    r"|\W{0,4}(?:observation|(?:tool|command|execution|code) (?:output|result|response)|exit ?code"
-    r"|return ?code|stdout|观察结果|观察|执行结果|工具(?:结果|输出|返回))[^\n:：]{0,40}[:：]"
+    r"|\W{0,4}(?:observation|(?:(?:tool|command|execution|code|function) )?(?:output|result|response)|exit ?code"
+    r"|return ?code|stdout|观察结果|观察|输出|执行结果|工具(?:结果|输出|返回))[^\n:：]{0,40}[:：]"
     r"|\[[^\]\n]{1,200}\] result:|```output)",
     re.IGNORECASE,
 )
-_SHELL_PROMPT_AT_END = re.compile(r"(?:\A|\n)\S*[$#>] ?\Z")
+_PERSON = re.compile(
+    r"\b(?:i|me|my|we|you|it|that|this|please|thanks|ok|okay|now|yes|no|why|how|what)\b|[我你请吗这那？?]",
+    re.IGNORECASE,
+)
 _EDGE = 4000
 
 
 def is_tool_output(assistant: str, reply: str, established: bool) -> bool:
     """Whether `reply`, a user message, is the output of a command in the `assistant` text before it.
 
-    Once a run is `established`, output needs no wrapper: harnesses also send bare errors and reminders.
+    Once a run is `established`, any reply to a command counts: harnesses also send bare errors and reminders.
     """
-    wrapped = _OUTPUT.match(reply) is not None
-    if not (wrapped or established or (reply[-2:].strip() in ("$", "#", ">") and _prompt_ends(reply))):
-        return False
-    if wrapped and established:
-        return True
     ending = assistant[-_EDGE:]
-    return bool(_ACTION.search(ending) or _FENCE_AT_END.search(ending))
-
-
-def _prompt_ends(reply: str) -> bool:
-    return _SHELL_PROMPT_AT_END.search(reply[-80:]) is not None
+    if _WRAPPED.match(reply):
+        return established or _ACTION.search(ending) is not None
+    if established:
+        return _ACTION.search(ending) is not None
+    if ("```" not in ending[-8:] and "\nAction" not in ending) or not _ENDS_IN_COMMAND.search(ending):
+        return False
+    # Bare output has several lines, and does not open as a person would.
+    first, _, rest = reply[:_EDGE].strip().partition("\n")
+    return bool(rest) and _PERSON.search(first[:200]) is None

@@ -102,6 +102,21 @@ def test_a_stream_gives_the_same_answer_however_it_is_split(parts, size, crlf):
     )
 
 
+@settings(max_examples=50)
+@given(parts=st.lists(st.text(max_size=4), min_size=30, max_size=60), odd_one=st.sampled_from([None, "call", "other"]))
+def test_a_long_stream_is_read_whole(parts, odd_one):
+    chunks = [chunk({"content": part}) for part in parts]
+    if odd_one == "call":
+        chunks.insert(15, chunk({"tool_calls": [{"function": {"name": "f"}}]}))
+        parts = [*parts[:15], "\n[calls f] ", *parts[15:]]
+    elif odd_one == "other":
+        chunks.insert(15, chunk({"content": "a second choice"}).replace(b'"index": 0', b'"index": 1'))
+    reader = AnswerReader(streamed=True)
+    reader.feed(b"".join(chunks) + chunk({}, "stop") + chunk(usage={"prompt_tokens": 5}))
+    answer = reader.finish()
+    assert (answer.text, answer.finish_reason, answer.prompt_tokens) == ("".join(parts), "stop", 5)
+
+
 ANSWER_KEYS = [
     "choices",
     "delta",

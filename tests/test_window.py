@@ -12,6 +12,7 @@ from tests.support import rules
 from tests.support.conversations import (
     TOOLS,
     assistant,
+    bare_loop,
     calls,
     chat,
     prose,
@@ -39,7 +40,7 @@ async def test_no_budget_separates_a_call_from_its_results(gateway, upstream):
     assert upstream.last.messages == messages
 
 
-@pytest.mark.parametrize("loop", [tool_loop, shell_loop])
+@pytest.mark.parametrize("loop", [tool_loop, shell_loop, bare_loop])
 @pytest.mark.parametrize("mode", ["sliding", "layered", "agent", "auto"])
 async def test_one_long_turn_is_cut_between_exchanges_and_keeps_its_task(gateway, upstream, loop, mode):
     messages = [system(), user("Fix the parser."), *loop(40)]

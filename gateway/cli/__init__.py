@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gateway.cli import inspect, kb, measure, serve
+from gateway.cli import kb, logs, measure, serve
 from gateway.errors import UsageError
 from middleware.errors import BadRequest
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(serve.app)
-app.add_typer(inspect.app)
+app.add_typer(logs.app)
 app.add_typer(kb.app, name="kb")
 app.add_typer(measure.app)
 

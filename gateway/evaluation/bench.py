@@ -129,7 +129,7 @@ class Bench:
         if self.live:
             bill.own_cost += self.live.take_own_cost()
             # The next turn comes at once here, and would fall inside the pause that follows a failed call.
-            self.offline.jobs._failures.clear()
+            self.offline.jobs.retry_now()
         tally.note_request(rewrite.prompt, call.warnings)
         return rewrite
 

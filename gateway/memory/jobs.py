@@ -89,6 +89,10 @@ class Jobs:
         failure = self._failures.get((call.tenant, variant))
         return failure.cause if failure else None
 
+    def retry_now(self) -> None:
+        """Ends every back-off."""
+        self._failures.clear()
+
     def forget(self) -> None:
         self._values.clear()
 

@@ -6,7 +6,6 @@ import msgspec
 from aiohttp import web
 
 from gateway.memory.task_states import slot_problem
-from gateway.rewriter import with_app_values
 from gateway.server.api import SERVICES, read_json, tenant_of_app
 from gateway.server.errors import json_response
 from gateway.store.sessions import SessionState
@@ -27,7 +26,7 @@ class Note(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def session_view(state: SessionState) -> Json:
-    task = with_app_values(state.task, state) or TaskState()
+    task = state.overriding(state.task) or TaskState()
     shown = {name: getattr(task, name) for name in ("task", "status", "slots", "replaced", "missing")}
     return {**shown, "set_by_app": state.task_values, "mode": state.mode, "notes": state.notes}
 

@@ -27,6 +27,13 @@ class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
     #: The derived state that the session's latest request saw, kept only so that the app can read it.
     task: TaskState | None = None
 
+    def overriding(self, derived: TaskState | None) -> TaskState | None:
+        """`derived` with the app's values in place. They do not revive a task that has ended."""
+        if not self.task_values or (derived and derived.status in ("done", "abandoned")):
+            return derived
+        state = (derived or TaskState()).with_values(self.task_values)
+        return state if state.unfinished else msgspec.structs.replace(state, status="active")
+
 
 Change = Callable[[SessionState], SessionState]
 EMPTY = SessionState()

@@ -13,6 +13,8 @@ _BATCH_BYTES = 128 * 1024
 _MAX_EVENT_BYTES = 8 * MIB
 _MAX_ANSWER_CHARACTERS = 1_000_000
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_EDGE_BYTES = 600
+_PLAIN_DELTA = re.compile(rb'"index": ?0, ?"delta": ?\{"content": ?"((?:[^"\\]++|\\.)*+)"\}(?:, ?"\w+": ?null)*+\}\]')
 _DATA = re.compile(rb"^data: ?(\{.*\})\r?$", re.MULTILINE)
 _FIRST_TOKEN = re.compile(rb'"(?:content|reasoning_content|reasoning|delta|refusal|arguments|name)": ?"[^"]')
 
@@ -170,7 +172,17 @@ def read_answer(body: bytes) -> Answer:
 
 
 def _events(data: bytes) -> list[_Event]:
-    """Most streams hold nothing but data events, and then one call decodes them all."""
+    """A stream is mostly a run of plain text deltas, which one scan turns into one event."""
+    if len(data) > 4 * _EDGE_BYTES and b'"choices"' in data[:_EDGE_BYTES]:
+        start, end = data.find(b"\n\n", _EDGE_BYTES) + 2, data.rfind(b"\n\n", 0, -_EDGE_BYTES) + 2
+        texts = _PLAIN_DELTA.findall(data, start, end)
+        if start < end and len(texts) == data.count(b"\n\n", start, end):
+            run = _decoded([b'{"choices":[{"delta":{"content":"%b"}}]}' % b"".join(texts)])
+            return [*_each_event(data[:start]), *run, *_each_event(data[end:])]
+    return _each_event(data)
+
+
+def _each_event(data: bytes) -> list[_Event]:
     plain = data.strip().removesuffix(b"data: [DONE]").rstrip().removeprefix(b"data: ")
     try:
         return _decode_many(b"[%b]" % plain.replace(b"\n\ndata: ", b","))

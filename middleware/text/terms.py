@@ -11,6 +11,7 @@ from middleware.text.language import HAN
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
 _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,40}})")
+_ASCII_WORD = re.compile("[a-z0-9]{1,40}")
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -21,10 +22,23 @@ that the their theirs them then there these they this those through to too until
 were what when where which while who whom whose why will with would wouldn you your yours yourself
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
+# People tell what they did in the past tense, and ask about it with "did" and the base form.
+_IRREGULAR = """
+ate:eat eaten:eat became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring
+built:build came:come caught:catch children:child chose:choose chosen:choose drank:drink drawn:draw drew:draw
+driven:drive drove:drive fell:fall felt:feel flew:fly flown:fly forgot:forget found:find gave:give given:give
+gone:go got:get grew:grow grown:grow heard:hear held:hold kept:keep knew:know lost:lose made:make men:man met:meet
+paid:pay ran:run rode:ride said:say sang:sing saw:see seen:see sent:send slept:sleep sold:sell spent:spend
+spoke:speak stole:steal stolen:steal swam:swim taken:take taught:teach thought:think threw:throw told:tell took:take
+went:go women:woman wore:wear written:write wrote:write
+"""
+_BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛哦么什这那哪个和与就都也还很有啥怎请")
 
 
 def terms(text: str) -> list[str]:
+    if text.isascii():  # the same result, faster
+        return [_stem(word) for word in _ASCII_WORD.findall(text.lower()) if word not in STOP_WORDS]
     found: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
         if word:
@@ -50,7 +64,7 @@ def folded(text: str) -> str:
 @lru_cache(maxsize=30_000)  # words are at most 40 characters, so this is bounded in bytes too
 def _stem(word: str) -> str:
     # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
-    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+    return str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
 
 
 @cache

@@ -62,6 +62,12 @@ def shell_loop(steps, words=200):
     return messages
 
 
+def bare_loop(steps):
+    """The same, with no wrapper around the output."""
+    listings = ("\n".join(f"src/{word}_{step}.py:{n}" for n, word in enumerate(WORDS)) for step in range(steps))
+    return [m for listing in listings for m in (assistant("Searching.\n```bash\ngrep -rn todo\n```"), user(listing))]
+
+
 def requests_of(messages):
     """Every request that a client makes on the way to this history."""
     ends = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
