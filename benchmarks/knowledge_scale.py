@@ -26,6 +26,8 @@ from gateway.knowledge.views import operator_call
 
 SETS = ("cmrc2018", "xquad_en", "xquad_zh", "mtrag_un", "kdconv")
 QUESTIONS_PER_SET = 100
+#: One request alone would find the relay cold, and flatter the ratio.
+RELAYED_IN_A_ROW = 10
 TARGET = 25
 
 
@@ -65,7 +67,7 @@ async def watch_loop(stalls):
 
 
 async def search(config, name, questions, relay):
-    """Each question is new to the cache. A request through the relay follows each, so both meet the same load."""
+    """Each question is new to the cache. Requests through the relay follow each, so both meet the same load."""
     body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}
     searches, relayed, stalls, right = [], [], [], 0
     async with commands.opened(config) as (database, knowledge), aiohttp.ClientSession() as http:
@@ -81,10 +83,11 @@ async def search(config, name, questions, relay):
             found = await find(question["messages"])
             searches.append(time.perf_counter() - started)
             right += any(passage.source.partition("#")[2] in question["docs"] for passage in found.passages[:4])
-            started = time.perf_counter()
-            async with http.post(f"{relay}/v1/chat/completions", json=body) as response:
-                assert response.status == 200 and await response.read()
-            relayed.append(time.perf_counter() - started)
+            for _ in range(RELAYED_IN_A_ROW):
+                started = time.perf_counter()
+                async with http.post(f"{relay}/v1/chat/completions", json=body) as response:
+                    assert response.status == 200 and await response.read()
+                relayed.append(time.perf_counter() - started)
         watcher = asyncio.create_task(watch_loop(stalls))
         for question in questions[-len(questions) // 5 :]:
             await find(question["messages"])
