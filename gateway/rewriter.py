@@ -125,7 +125,8 @@ class Rewriter:
             remote = request.envelope.history_is_upstream
             derived = None if remote else await self._tasks.gather(call, conversation, always=tracks_tasks)
             if self._sessions and call.session_id and derived != session.task and not call.calls_nothing:
-                await self._sessions.remember(call, call.session_id, task=derived)
+                cleared: Json = {"task_values": {}} if derived and derived.ended else {}
+                await self._sessions.remember(call, call.session_id, task=derived, **cleared)
             gathered.task = session.overriding(derived)
         if conversation.turns and (gathered.collections or gathered.task):
             gathered.new_topic = opens_new_topic(conversation, conversation.current_turn)

@@ -96,7 +96,7 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
 
     # Sized as at the turn's start, this turn's additions stay the same while its tool chain grows.
     chain = conversation.tokens(max(turn + 1, scene.window.edge), len(conversation))
-    headroom = int(plan.budget * _TOOL_LOOP_SHARE) if plan.request.envelope.has_tools else 0
+    may_loop = plan.request.envelope.has_tools
     for layer, granted in sorted(plan.shares, key=_memory_first):
         if layer.from_history and not scene.has_dropped:
             continue
@@ -104,8 +104,13 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
             limit = min(granted, left)
         else:
             own = (plan.terms.whole_until is not None and layer.roomy) or layer.limit
-            limit = min(own, left + chain - headroom)
+            spare = left + chain
+            headroom = max(int(plan.budget * _TOOL_LOOP_SHARE), spare // 2 * layer.from_history) if may_loop else 0
+            limit = min(own, spare - headroom)
         made = layer.render(scene, limit) if limit > 0 else None
+        while made is not None and made.tokens > left > 0 and layer.place == "turn":
+            # It gives way by halves, so that the prefix moves only a few times however long the chain gets.
+            made = layer.render(scene, limit := min(limit, made.tokens) // 2)
         if made is not None and made.tokens <= min(limit, left):
             placed[layer.place].append(made)
             left -= made.tokens

@@ -179,6 +179,6 @@ class Conversation:
         if not self.turns or self.messages[self._previous].role != "assistant":
             return False
         last = self.results[-1] if self.results else -1
-        established = len(self.results) > 1 and last == self._previous - 1
-        established = established and self.messages[last].role == "user"
-        return is_tool_output(self.messages[self._previous].text, message.text, established)
+        under_way = last >= 0 and last == self._previous - 1 and self.messages[last].role == "user"
+        previous = self.messages[last].text if under_way else None
+        return is_tool_output(self.messages[self._previous].text, message.text, previous)

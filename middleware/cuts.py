@@ -13,19 +13,22 @@ from typing import NamedTuple
 from middleware import reduce
 from middleware.conversation import Conversation
 from middleware.message import Message
-from middleware.pins import Pinned
+from middleware.pins import Pinned, openers_before
 from middleware.prices import Prices
 from middleware.window import Recent, Window
 
 # Stubs and shortened messages may fill this share of the history's room before the oldest are dropped.
 _REDUCED_SHARE = 0.4
 _CUTS_REMEMBERED = 8
+_FEWEST_TURNS = 8
 _AT_BUDGET = "older than a cut made at the budget"
 
 
 class Room(NamedTuple):
     #: Tokens for history after the first cut.
     recent: int
+    #: How far that may stretch when turns are long.
+    most: int
     #: Tokens that history may reach before the first cut.
     whole: int
     #: What the overall budget leaves for history, before and after the first cut.
@@ -119,10 +122,11 @@ class Planner:
         conversation, room, edge = self._conversation, self._room, cut.edge
         end, turns, uncut = len(conversation), conversation.turns, edge == conversation.lead
         hard = (room.hard_whole if uncut else room.hard) - self._carried(cut)
-        soft = room.whole if uncut else room.recent - self._reduced_tokens(cut) - self._anchor(cut.start)
+        limit = self._limit(edge)
+        soft = room.whole if uncut else limit - self._reduced_tokens(cut) - self._anchor(cut.start)
         soft = min(soft, hard)
         cause = _AT_BUDGET if soft == hard else "older than a cut made at the mode's history limit"
-        keep = (1 - self._recent.drop) * min(room.recent, room.hard - self._carried(cut))
+        keep = (1 - self._recent.drop) * min(limit, room.hard - self._carried(cut))
         if self._recent.truncation == "stub":
             return self._agent_step(cut, soft, hard, keep, cause)
 
@@ -215,11 +219,16 @@ class Planner:
         return conversation.tokens(edge, end) + max(lately, limit // 25) > limit
 
     def _anchor(self, start: int) -> int:
-        """A cut inside a turn keeps the user message that opened it."""
         conversation = self._conversation
-        turn = conversation.turn_of(start)
-        needed = turn < start and conversation.opens_turn(turn) and turn not in self.pinned.reasons
-        return conversation.messages[turn].tokens if needed else 0
+        openers = openers_before(conversation, start) if conversation.results else ()
+        return sum(conversation.messages[index].tokens for index in openers if index not in self.pinned.reasons)
+
+    def _limit(self, edge: int) -> int:
+        """A window of only a turn or two would be cut on every turn, so long turns borrow recall's room."""
+        conversation, room = self._conversation, self._room
+        if room.most == room.recent or not (turns := bisect_left(conversation.turns, edge)):
+            return room.recent
+        return min(max(room.recent, _FEWEST_TURNS * conversation.tokens(conversation.lead, edge) // turns), room.most)
 
     def _carried(self, cut: Cut) -> int:
         return self.pinned.tokens_before(cut.start) + self._anchor(cut.start) + self._reduced_tokens(cut)

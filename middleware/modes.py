@@ -48,8 +48,6 @@ class Mode:
     layers: tuple[Layer, ...]
     #: An instruction that comes and goes is sent with the turn, where it cannot move the cached prefix.
     instruction_per_turn: bool = False
-    #: Layers that come and go too. They take what room is left, since reserving some would move the cuts.
-    unreserved: frozenset[str] = frozenset()
     #: Remembered results that depend on this mode alone.
     derived: dict[Any, Any] = field(default_factory=dict)
 
@@ -64,14 +62,13 @@ class Mode:
         """This mode's per-turn layers, instruction and sampling, on the history that `base` keeps."""
         if base not in self.derived:
             layers = {layer.name: layer for layer in base.layers}
-            own = [layer for layer in self.layers if layer.place == "turn"]
-            extra = frozenset(layer.name for layer in own if layer.name not in layers)
-            for layer in own:
-                sized = layers.get(layer.name, layer)
-                sizes = {name: getattr(sized, name) for name in ("limit", "roomy", "floor", "priority")}
+            for layer in (layer for layer in self.layers if layer.place == "turn"):
+                # Reserving any more room than `base` does would move its cuts.
+                sized = layers.get(layer.name) or msgspec.structs.replace(layer, reserve=False)
+                sizes = {name: getattr(sized, name) for name in ("limit", "roomy", "floor", "priority", "reserve")}
                 layers[layer.name] = msgspec.structs.replace(layer, **sizes)
             definition = msgspec.structs.replace(self.definition, pins=base.definition.pins, becomes=None)
-            self.derived[base] = Mode(self.name, definition, base.recent, _ranked(layers), True, extra)
+            self.derived[base] = Mode(self.name, definition, base.recent, _ranked(layers), True)
         mode: Mode = self.derived[base]
         return mode
 

@@ -53,7 +53,8 @@ agent:
   layers:
     recent: {limit: 32000, roomy: 32000, truncation: stub, drop: 0.8}
     digest: {limit: 800, floor: 300, priority: 80}
-    facts: {limit: 300, floor: 100, priority: 70, speakers: [user]}
+    facts: {limit: 300, floor: 100, priority: 70, speakers: [user, assistant]}
+    recall: {limit: 1500, priority: 40, reserve: false}
 
 task:
   description: Structured task state, a few recent turns.

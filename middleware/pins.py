@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from middleware.conversation import Conversation
 from middleware.schema import Count, Section, check_patterns
+from middleware.text.intent import says_go_on
 
 REPLY = "the reply that shows a kept message was answered"
 _MAX_REPLY_TOKENS = 200
@@ -66,6 +67,19 @@ def find_pinned(conversation: Conversation, pins: Pins) -> Pinned:
         return known if len(reasons) == len(known.reasons) else _tally(conversation, reasons)
 
     return conversation.fold(pins, _NONE, advance)
+
+
+def openers_before(conversation: Conversation, start: int) -> dict[int, str]:
+    """The user messages that a cut at `start` needs: its turn's own, and the task that a bare "continue" means."""
+    turn = task = conversation.turn_of(start)
+    if not conversation.opens_turn(turn):
+        return {}
+    openers = {turn: "opens the turn that the cut falls in"} if turn < start else {}
+    while conversation.results and task > conversation.turns[0] and says_go_on(conversation.messages[task].text):
+        task = conversation.turn_of(task - 1)
+    if task < turn and bisect_left(conversation.results, task) < bisect_left(conversation.results, turn):
+        openers[task] = "the agent's task statement"
+    return openers
 
 
 def _consider(conversation: Conversation, pins: Pins, index: int, reasons: dict[int, str]) -> None:

@@ -9,7 +9,7 @@ from middleware.cuts import Planner, Room
 from middleware.layers.base import JOIN_TOKENS, Layer
 from middleware.layers.facts import Facts
 from middleware.modes import Mode
-from middleware.pins import Pinned, Pins, find_pinned
+from middleware.pins import Pinned, Pins, find_pinned, openers_before
 from middleware.prices import Prices
 from middleware.request import Request
 from middleware.scene import Derived, Gathered, Scene
@@ -22,6 +22,8 @@ _FIRST_MESSAGE = Pins(first=1)
 _UNLIMITED = 1 << 40
 # Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
 _ROOM_STEP = 32
+# Long turns may stretch the window to this share of the room, which leaves recall a little.
+_MOST_OF_THE_ROOM = 0.85
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,7 @@ def _allot(
     claims = [Claim(recent.floor, limit, (cautious and recent.roomy) or limit, recent.priority)]
     for layer in layers:
         wanted = Claim(layer.floor, layer.limit, (cautious and layer.roomy) or layer.limit, layer.priority)
-        claims.append(Claim(0, 0, 0, 0) if layer.name in mode.unreserved else wanted)
+        claims.append(wanted if layer.reserve else Claim(0, 0, 0, 0))
     history, *granted = share(available, claims)
     shares = tuple(zip(layers, granted, strict=True))
     memory = sum(tokens for layer, tokens in shares if layer.place == "memory")
@@ -107,7 +109,12 @@ def _allot(
     uncut = [(layer.place, tokens) for layer, tokens in shares if not layer.from_history]
     whole = min(whole_until or limit, available - sum(tokens for _, tokens in uncut))
     hard_whole = available - sum(tokens for place, tokens in uncut if place == "memory")
-    return Room(history, whole, hard_whole, available - memory, None if cautious else recent.turn_limit), shares
+    hard = available - memory
+    most = max(
+        min(claims[0].roomy, int((available - sum(tokens for _, tokens in uncut) - memory) * _MOST_OF_THE_ROOM)),
+        history,
+    )
+    return Room(history, most, whole, hard_whole, hard, None if cautious else recent.turn_limit), shares
 
 
 def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False) -> dict[int, str]:
@@ -115,10 +122,8 @@ def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False)
     if start == conversation.lead:
         return {}
     kept = pinned.before(conversation, start, thrifty)
-    turn = conversation.turn_of(start)
-    if turn < start and conversation.opens_turn(turn) and turn not in kept:
-        kept = dict(sorted({**kept, turn: "opens the turn that the cut falls in"}.items()))
-    return kept
+    openers = {index: reason for index, reason in openers_before(conversation, start).items() if index not in kept}
+    return dict(sorted({**kept, **openers}.items())) if openers else kept
 
 
 def _cleared(window: Window, position: int) -> Window:

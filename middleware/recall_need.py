@@ -11,7 +11,7 @@ from middleware.text.terms import terms
 
 # A message that is this much question is a request for information, not chat that ends in a question.
 _MOSTLY = 0.6
-_KEYWORD_QUERY_TOKENS = 14
+_SHORT_TOKENS = 18
 _TURNS_CONSIDERED = 30
 _LEAST_USEFUL = 500
 # What cuts and summaries cost per turn, in uncached tokens, as measured on long chats.
@@ -60,8 +60,8 @@ def _need(message: Message) -> Need | None:
         share = len(asking) / len(text)
         mostly = share >= _MOSTLY or (share > 0.3 and len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0)
         return Need(Reason.QUESTION, asking) if mostly else Need(Reason.IN_PASSING, focus)
-    reads_like_a_search = message.tokens <= _KEYWORD_QUERY_TOKENS and text[-1].isalnum()
-    return Need(Reason.IN_PASSING, text) if reads_like_a_search or refers_back(text) else None
+    # A short turn may be a request or a search in words that no rule knows. It needs a strong match.
+    return Need(Reason.IN_PASSING, text) if message.tokens <= _SHORT_TOKENS or refers_back(text) else None
 
 
 def allowance(conversation: Conversation, need: Need, dropped_tokens: int, prices: Prices) -> int | None:

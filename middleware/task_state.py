@@ -31,10 +31,15 @@ class TaskState(msgspec.Struct, frozen=True):
     def unfinished(self) -> bool:
         return self.status in ("active", "paused")
 
+    @property
+    def ended(self) -> bool:
+        return self.status in ("done", "abandoned")
+
     def updated(self, update: TaskUpdate) -> "TaskState":
         if update.status in ("done", "abandoned"):
             return TaskState(task=self.task, status=update.status)
-        if update.status == "none" and not update.slots:
+        about_something_else = update.status == "paused" and update.task not in (None, "", self.task)
+        if (update.status == "none" and not update.slots) or (about_something_else and self.unfinished):
             # A turn that is about no task is a side question, not the end of the one under way.
             return msgspec.structs.replace(self, status="paused") if self.unfinished else TaskState()
         task = update.task or (self.task if self.unfinished else "")

@@ -22,21 +22,21 @@ _PERSON = re.compile(
     r"\b(?:i|me|my|we|you|it|that|this|please|thanks|ok|okay|now|yes|no|why|how|what)\b|[我你请吗这那？?]",
     re.IGNORECASE,
 )
-_EDGE = 4000
+_EDGE, _OPENING = 4000, 80
 
 
-def is_tool_output(assistant: str, reply: str, established: bool) -> bool:
+def is_tool_output(assistant: str, reply: str, previous: str | None) -> bool:
     """Whether `reply`, a user message, is the output of a command in the `assistant` text before it.
 
-    Once a run is `established`, any reply to a command counts: harnesses also send bare errors and reminders.
+    `previous` is the output just before that, when a run is under way.
     """
     ending = assistant[-_EDGE:]
     if _WRAPPED.match(reply):
-        return established or _ACTION.search(ending) is not None
-    if established:
-        return _ACTION.search(ending) is not None
+        return previous is not None or _ACTION.search(ending) is not None
+    from_a_person = _PERSON.search(reply[:_OPENING].partition("\n")[0]) is not None
+    if previous is not None:
+        # A harness that wraps its output wraps all of it, so unwrapped prose is a person stepping in.
+        return not (from_a_person and _WRAPPED.match(previous)) and _ACTION.search(ending) is not None
     if ("```" not in ending[-8:] and "\nAction" not in ending) or not _ENDS_IN_COMMAND.search(ending):
         return False
-    # Bare output has several lines, and does not open as a person would.
-    first, _, rest = reply[:_EDGE].strip().partition("\n")
-    return bool(rest) and _PERSON.search(first[:200]) is None
+    return not from_a_person and (len(reply) > 200 or "\n" in reply.strip())

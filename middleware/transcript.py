@@ -23,6 +23,19 @@ def transcript(conversation: Conversation, start: int, end: int, per_message: in
         yield f"{speaker}: {text}", min(message.tokens, limit)
 
 
+def whole_transcript(conversation: Conversation, start: int, end: int, per_piece: int) -> Iterator[tuple[str, int]]:
+    """The same, but a long message comes in pieces instead of losing its middle. Tool output is still clipped."""
+    for index in range(start, end):
+        message, speaker = conversation.messages[index], conversation.speaker(index)
+        if message.tokens <= per_piece or speaker not in ("user", "assistant") or message.content.media:
+            yield from transcript(conversation, index, index + 1, per_piece)
+            continue
+        text = message.content.transcript()
+        size = max(len(text) * per_piece // message.tokens, 1)
+        for at in range(0, len(text), size):
+            yield f"{speaker}: {text[at : at + size]}", per_piece
+
+
 def in_chunks(pieces: Iterable[tuple[str, int]], size: int) -> list[str]:
     chunks: list[list[str]] = []
     room = 0

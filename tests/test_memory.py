@@ -350,3 +350,58 @@ async def test_a_pinned_note_reaches_the_prompt(gateway, upstream):
     await gateway.http.post("/gateway/sessions/s1/notes", json={"text": "VIP: ships free."})
     await gateway.chat([GO_ON], "sliding", session="s1")
     assert "VIP: ships free." in block(upstream.last, "notes")
+
+
+@pytest.mark.parametrize(
+    "stated", [[user("Where is it?"), assistant("订单号是 SO-4471902。")], [user("SO-4471902"), assistant("好的。")]]
+)
+async def test_product_names_cannot_push_out_an_order_number(gateway, upstream, stated):
+    chatter = [m for n in range(90) for m in (user(f"iPhone{n} 和 Mate{n} 哪个手机拍照好"), assistant(prose(30, n)))]
+    await gateway.chat([*stated, *chatter, GO_ON], "summary", 2500)
+    assert "SO-4471902" in block(upstream.last, "facts")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Reserve the same hotel as last time.",
+        "Please rebook the Porto hotel.",
+        "把我的收货地址再发一遍。",
+        "确认一下我的收货地址。",
+    ],
+)
+async def test_a_request_that_is_no_question_recalls_too(gateway, upstream, text):
+    history = [*HOTEL, user("收货地址在金色家园东门。"), assistant("记下了。"), *chat(80)]
+    await gateway.chat([*history, user(text)], "layered", 4000)
+    assert ("Marigold" if text.isascii() else "金色家园") in block(upstream.last, "recall")
+
+
+async def test_the_summariser_reads_all_of_a_long_message(gateway, upstream):
+    document = f"{prose(3000, 1)} The zeppelin clause. {prose(3000, 2)}"
+    await gateway.chat([user(document), assistant("Got it."), user("Summarise the document.")], "layered")
+    assert "zeppelin" in upstream.own_calls[0].text
+
+
+async def test_long_answers_do_not_cause_a_cut_on_every_turn(gateway):
+    await converse(gateway, [m for n in range(30) for m in (GO_ON, assistant(prose(450, n)))], "layered", 4000)
+    assert sum(row["miss_cause"] == "planned cut" for row in await gateway.logs()) <= 8
+
+
+async def test_recall_shrinks_to_its_best_matches_when_the_tool_chain_needs_the_room(gateway, upstream):
+    await gateway.chat(
+        [*HOTEL, *chat(80), user("what was that hotel"), *tool_loop(3, words=700)], "layered", 4000, tools=TOOLS
+    )
+    assert "Marigold" in block(upstream.last, "recall")
+
+
+async def test_the_task_that_a_bare_continue_means_is_kept(gateway, upstream):
+    first = [user("List the files."), *tool_loop(1), assistant("Listed.")]
+    second = [user("Rename the flag to zebra."), *tool_loop(30), assistant("Shall I go on?")]
+    await gateway.chat([*first, *second, user("yes, continue"), *tool_loop(120)], "agent", 3000)
+    assert all(text in upstream.last.text for text in ("Rename the flag to zebra.", "yes, continue"))
+
+
+async def test_a_person_who_steps_into_a_text_agents_run_is_not_taken_for_output(gateway, upstream):
+    stepping_in = [assistant("Run it with:\n```bash\nmake\n```"), user(f"Thanks. Now a new job. {prose(120, 'job')}")]
+    await gateway.chat([user("Fix it."), *shell_loop(3), *stepping_in, *shell_loop(40)], "agent", 4000)
+    assert stepping_in[1]["content"] in upstream.last.text

@@ -178,3 +178,8 @@ async def test_settings_reload_while_running_and_an_invalid_file_changes_nothing
     assert [row["mode"] for row in rows] == ["full", "sliding", "sliding"]
     assert rows[0]["settings_version"] != rows[1]["settings_version"] == rows[2]["settings_version"]
     assert (await (await gateway.http.get("/healthz")).json())["settings"]["file_is_valid"] is False
+
+
+async def test_one_early_tool_call_does_not_make_a_long_chat_an_agent(gateway):
+    opening = [user("Where is my parcel?"), *tool_loop(1), assistant("On its way.")]
+    assert (await gateway.dry_run([*opening, *chat(90), GO_ON], budget=4000))["mode"] == "layered"

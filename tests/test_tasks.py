@@ -89,6 +89,25 @@ async def test_covered_turns_are_dropped_and_slots_can_be_inferred(start, upstre
     assert "- time: 10 am\n- people: 4" in upstream.last.text
 
 
+async def test_one_chats_bad_update_neither_stops_nor_shows_in_another(gateway, upstream):
+    await say(gateway, BOOK, INVALID)
+    *_, response = await say(gateway, BOOK, FOUR)
+    assert "X-Context-Warning" not in response.headers
+    assert "- people: 4" in upstream.last.text
+
+
+async def test_a_side_question_with_a_name_of_its_own_keeps_the_slots(gateway, upstream, monkeypatch):
+    monkeypatch.setitem(SCRIPT, ASIDE, {"task": "parking", "status": "paused"})
+    await say(gateway, BOOK, ASIDE, FOUR)
+    assert "- time: 10 am\n- people: 4" in upstream.last.text
+
+
+async def test_the_apps_values_end_with_their_task(gateway, upstream):
+    await gateway.http.patch("/gateway/sessions/s/task", json={"slots": {"time": "noon"}})
+    await say(gateway, BOOK, ABANDON, "Tell a joke.", mode="task", session="s")
+    assert ["noon" in seen.text for seen in upstream.chats] == [True, False, False]
+
+
 @pytest.mark.storage
 async def test_the_app_reads_and_overrides_the_state_of_its_own_session_only(gateway, upstream):
     path = "/gateway/sessions/s/task"

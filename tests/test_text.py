@@ -39,6 +39,11 @@ from middleware.text.topics import relation
         ("I’m allergic to peanuts.", "rule", "I’m allergic to peanuts."),
         ("Please don't use tables.", "rule", "Please don't use tables."),
         ("报告里不要图表。", "rule", "报告里不要图表。"),
+        ("I'm allergic to nuts, what is good?", "rule", "I'm allergic to nuts, what is good?"),
+        ("不要图表，可以吗？", "rule", "不要图表，可以吗？"),
+        ("收货地址是杭州市金色家园3幢2单元501室", "address", "杭州市金色家园3幢2单元501室"),
+        ("寄到上海市张江路 88 号 5 楼", "address", "上海市张江路 88 号 5 楼"),
+        ("Call 06 12 34 56 78", "phone", "06 12 34 56 78"),
         ("Hi, my name is Dana.", "identity", "Hi, my name is Dana."),
     ],
 )
@@ -48,7 +53,9 @@ def test_facts_are_found_and_quoted_verbatim(text, kind, value):
     assert fact.quote in text
 
 
-@pytest.mark.parametrize("text", ["That must be great!", "We came 3rd in a 5-star race.", "今天天气真好。"])
+@pytest.mark.parametrize(
+    "text", ["That must be great!", "We came 3rd in a 5-star race.", "今天天气真好。", "Must I come?"]
+)
 def test_chatter_holds_no_fact(text):
     assert find_facts(text) == []
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gateway.background import Tasks, describe, logger
 from gateway.call import Call
-from gateway.memory.model_calls import CallFailed
+from gateway.memory.model_calls import CallFailed, UpstreamDown
 from gateway.store.database import STORE_ERRORS, StoreUnavailable
 from gateway.store.memos import Address, MemoStore
 from middleware.cache import MIB, ByteCache
@@ -41,7 +41,7 @@ class Jobs:
         self._tasks = tasks
         self._running: dict[tuple[str, str, bytes], _Job] = {}
         self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
-        self._failures: ByteCache[tuple[str, str], _Failure] = ByteCache(MIB)
+        self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
 
     async def find(self, call: Call, variant: str, keys: Sequence[bytes]) -> tuple[int, str] | None:
         """The first of `keys` that has a value: its place among them, and the value."""
@@ -64,8 +64,8 @@ class Jobs:
         return None
 
     def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
-        failure = self._failures.get((call.tenant, address.variant))
-        backing_off = failure is not None and time.monotonic() < failure.retry_at
+        failures = (self._failures.get(scope) for scope in (address, (call.tenant, address.variant)))
+        backing_off = any(failure and time.monotonic() < failure.retry_at for failure in failures)
         if not (call.calls_nothing or backing_off or address in self._running or len(self._running) >= _MAX_JOBS):
             task = self._tasks.spawn(self._run(call, address, make))
             self._running[address] = _Job(task, time.perf_counter())
@@ -73,7 +73,7 @@ class Jobs:
     async def wait(self, call: Call, address: Address, seconds: float) -> None:
         """A job gets `seconds` from its own start, so a hanging model delays one turn and not every turn."""
         job = self._running.get(address)
-        if job and self.last_failure(call, address.variant) is None:
+        if job and self.last_failure(call, address) is None:
             left = min(call.seconds_left(seconds), job.started + seconds - time.perf_counter())
             if left > 0:
                 await asyncio.wait([job.task], timeout=left)
@@ -85,8 +85,8 @@ class Jobs:
                 await asyncio.wait([job.task])
                 return
 
-    def last_failure(self, call: Call, variant: str) -> str | None:
-        failure = self._failures.get((call.tenant, variant))
+    def last_failure(self, call: Call, address: Address) -> str | None:
+        failure = self._failures.get(address) or self._failures.get((call.tenant, address.variant))
         return failure.cause if failure else None
 
     def retry_now(self) -> None:
@@ -109,7 +109,8 @@ class Jobs:
         except (Exception, asyncio.CancelledError) as error:
             if not isinstance(error, CallFailed | asyncio.CancelledError):
                 logger.exception("Making a %s failed", address.kind)
-            self._back_off(call, address, call.redact(describe(error)))
+            scope = (call.tenant, address.variant) if isinstance(error, UpstreamDown) else address
+            self._back_off(scope, call.redact(describe(error)))
             with suppress(*STORE_ERRORS):
                 await self._tasks.within(_STORE_WAIT, self._store.release(address))
         finally:
@@ -153,8 +154,8 @@ class Jobs:
     def _keep(self, variant: str, key: bytes, value: str, seconds: float = _CACHED_SECONDS) -> None:
         self._values.put((variant, key), (time.monotonic() + seconds, value), 2 * len(value))
 
-    def _back_off(self, call: Call, address: Address, cause: str) -> None:
-        earlier = self._failures.get((call.tenant, address.variant))
+    def _back_off(self, scope: tuple[str, str] | Address, cause: str) -> None:
+        earlier = self._failures.get(scope)
         count = earlier.count + 1 if earlier else 1
         retry_at = time.monotonic() + min(_BACKOFF[0] ** min(count, 10), _BACKOFF[1])
-        self._failures.put((call.tenant, address.variant), _Failure(count, retry_at, cause), 500)
+        self._failures.put(scope, _Failure(count, retry_at, cause), 500)

@@ -34,6 +34,10 @@ class CallFailed(Exception):
     """The call gave nothing that may be stored."""
 
 
+class UpstreamDown(CallFailed):
+    """The cause is not in this conversation, so the tenant's other calls would fail too."""
+
+
 @dataclass(frozen=True, slots=True)
 class Question:
     purpose: str
@@ -85,6 +89,10 @@ class ModelCalls:
         except (CallFailed, BadRequest, *TRANSPORT_ERRORS) as error:
             timed_out = isinstance(error, TimeoutError)
             answer.error = f"no answer in {question.timeout:g} s" if timed_out else _cause(error)
+            if status is None:
+                raise UpstreamDown(answer.error) from None
+            if status in (401, 403, 404, 429) or status >= 500:
+                raise UpstreamDown(f"the upstream answered {status}") from None
             raise CallFailed(answer.error) from None
         finally:
             count, prices = profile.tokenizer.count, profile.prices

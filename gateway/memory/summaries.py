@@ -54,7 +54,7 @@ async def gather_summary(jobs: Jobs, models: Models, call: Call, scene: Scene, r
             found = await series.latest([window.start, *series.before(window.start)])
         scene.gathered.summary = found and Summary(found[1].text, found[0])
         if found is None or found[0] < window.start:
-            failure = jobs.last_failure(call, variant)
+            failure = jobs.last_failure(call, Address(KIND, variant, conversation.chain[window.start]))
             notes["state"] = f"failed ({failure})" if failure else "not ready"
             if may_write:
                 call.warn(f"the summary {'has' if failure else 'is'} {notes['state']}; excerpts stand in")
@@ -103,7 +103,7 @@ class _Series:
         summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
         text, skipped = await summariser.write(previous, start, end)
         facts = await compute(self.call.heavy, lambda: strongest(stated_facts(conversation, start, end)))
-        values = [stated.fact.value for stated in facts if stated.fact.kind not in ("rule", "identity")]
+        values = [stated.fact.value for stated in facts if stated.fact.kind not in ("rule", "identity", "name")]
         kept = sum(value in text for value in values)
         return msgspec.json.encode(StoredSummary(text, start, end, len(values), kept, skipped)).decode()
 

@@ -8,7 +8,7 @@ from gateway.call import Call
 from gateway.memory.model_calls import CallFailed, Models, Question
 from middleware.conversation import Conversation
 from middleware.text.language import Language
-from middleware.transcript import in_chunks, quoted, transcript
+from middleware.transcript import in_chunks, quoted, whole_transcript
 
 _MAX_CHUNKS = 48
 _PARALLEL_CALLS = 4
@@ -44,7 +44,7 @@ class Summariser:
         settings = self.call.config.settings.summary
         window = (await self.models.profile(self.call, settings.model)).usable_window
         size = max(min(settings.chunk_tokens, int(window * 0.7) - 3 * self.limit), 200)
-        pieces = transcript(self.conversation, start, end, min(size, 2000))
+        pieces = whole_transcript(self.conversation, start, end, min(size, 2000))
         chunks = await compute(self.call.heavy, in_chunks, pieces, size)
         if skipped := max(len(chunks) - _MAX_CHUNKS, 0):
             del chunks[_MAX_CHUNKS // 4 : _MAX_CHUNKS // 4 + skipped]

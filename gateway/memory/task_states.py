@@ -61,7 +61,7 @@ class TaskStates:
         await jobs.wait(call, address, settings.wait)
         if current := await self._latest(call, conversation, variant, ends[:1]):
             return current
-        if failure := jobs.last_failure(call, variant):
+        if failure := jobs.last_failure(call, address):
             call.warn(f"the task state was not updated ({failure}); its turns are kept instead")
         return state or TaskState(end=conversation.lead)
 

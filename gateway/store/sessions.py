@@ -29,7 +29,7 @@ class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def overriding(self, derived: TaskState | None) -> TaskState | None:
         """`derived` with the app's values in place. They do not revive a task that has ended."""
-        if not self.task_values or (derived and derived.status in ("done", "abandoned")):
+        if not self.task_values or (derived and derived.ended):
             return derived
         state = (derived or TaskState()).with_values(self.task_values)
         return state if state.unfinished else msgspec.structs.replace(state, status="active")

@@ -49,6 +49,8 @@ class Layer(Section, frozen=True):
     #: What it gets before any layer of lower priority gets anything.
     floor: Count = 0
     priority: int = 50
+    #: False takes only the room that is left, which suits a layer that comes and goes.
+    reserve: bool = True
     #: Replaces the heading; `{content}` stands for the layer's text.
     template: str | None = None
 

@@ -9,7 +9,7 @@ from middleware.text.facts import Fact, find_facts
 Speaker = Literal["user", "assistant", "tool"]
 EVERYONE: tuple[Speaker, ...] = ("user", "assistant", "tool")
 # What a user says outranks the hundreds of ids in a tool's output.
-_SPEAKER_WEIGHT = {"user": 4, "assistant": 1, "tool": 0}
+_SPEAKER_WEIGHT = {"user": 4, "assistant": 0, "tool": -3}
 _PER_MESSAGE = {"user": 40, "assistant": 8, "tool": 4}
 _POOL = 120
 

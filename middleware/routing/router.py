@@ -16,8 +16,9 @@ from middleware.text.topics import relation
 
 _DOCUMENT_TOKENS = 1600
 _NEARLY_FULL = 0.9
-# A conversation is an agent's once tool results make up this share of its history.
-_TOOL_SHARE = 0.3
+# A conversation is an agent's when tool results reach the first share of its history, and a chat again below
+# the second. The gap between them stops flapping.
+_AGENT_SHARE, _CHAT_SHARE = 0.3, 0.15
 
 
 @dataclass(slots=True)
@@ -136,10 +137,12 @@ class Router:
             for index in range(start, len(conversation)):
                 if conversation.opens_turn(index):
                     state = self._after_turn(state, conversation, index)
-                elif conversation.is_result(index) and not state.agent:
-                    tokens = state.result_tokens + conversation.messages[index].tokens
-                    agent = tokens >= _TOOL_SHARE * conversation.tokens(conversation.lead, index + 1)
-                    state = state._replace(result_tokens=tokens, agent=agent)
+                    if state.agent and _tool_share(state, conversation, index) < _CHAT_SHARE:
+                        state = state._replace(agent=False)
+                elif conversation.is_result(index):
+                    state = state._replace(result_tokens=state.result_tokens + conversation.messages[index].tokens)
+                    if not state.agent and _tool_share(state, conversation, index + 1) >= _AGENT_SHARE:
+                        state = state._replace(agent=True)
             return state
 
         return conversation.fold(self, _Earlier(), advance)
@@ -156,6 +159,10 @@ class Router:
                 break
         document = state.document or message.tokens > _DOCUMENT_TOKENS
         return _Earlier(spoken, held, document, state.agent, state.result_tokens, turn)
+
+
+def _tool_share(state: _Earlier, conversation: Conversation, end: int) -> float:
+    return state.result_tokens / conversation.tokens(conversation.lead, end)
 
 
 def opens_new_topic(conversation: Conversation, turn: int) -> bool:

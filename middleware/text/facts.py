@@ -27,7 +27,7 @@ _START, _END = r"(?<![A-Za-z0-9_])", r"(?![A-Za-z0-9_])"
 # Where two kinds match at one place, the earlier one here wins.
 _KINDS = {
     "url": (9, rf"https?://[^\s<>\"'{HAN}，。；！？）]{{1,300}}(?<![.,;:!?)\]])", ""),
-    "email": (10, r"[A-Za-z0-9_.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})+", ""),
+    "email": (12, r"[A-Za-z0-9_.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})+", ""),
     "date": (
         4,
         rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?(?![\d-])|\d\d?/\d\d?/\d{{2,4}}{_END}|(?:\d{{4}}年)?\d\d?月\d\d?[日号]"
@@ -44,18 +44,18 @@ _KINDS = {
         rf"{_HAN_NUMBER}{{1,12}}(?:元|块钱|美元)",
     ),
     "address": (
-        9,
+        11,
         r"\d{1,6}[A-Za-z]? (?:[A-Z0-9][\w.']{0,20} ){1,4}"
         r"(?:Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Dr|Way|Court|Place|Terrace|Square)\b",
-        rf"(?:路|街|大道|巷|胡同|弄)(?:\d{{1,5}}|{_HAN_NUMBER}{{1,5}})号[\dA-Z院楼栋座层室单元号-]{{0,16}}",
+        rf"(?:路|街|大道|巷|胡同|弄) ?(?:\d{{1,5}}|{_HAN_NUMBER}{{1,5}}) ?号[\dA-Z院楼栋座层室单元号-]{{0,16}}",
     ),
     "phone": (
-        10,
-        rf"(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{3,4}}){_END}",
+        12,
+        rf"(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{3,4}}|0\d(?:[ .]\d\d){{4}}){_END}",
         "",
     ),
     "identifier": (
-        10,
+        12,
         r"(?:#[A-Za-z]{0,4}\d{3,}|\d{5,40}"
         # Letters with digits, but not "3rd", "10kg" or "5-star".
         r"|(?=[A-Za-z_-]{0,30}\d)(?!\d{1,4}(?:[a-z]{1,2}|-[a-z][a-z-]{1,20})\b)(?=[\d_-]{0,30}[A-Za-z]|[\d-]{10})"
@@ -73,9 +73,14 @@ _MAY_HOLD_VALUE = re.compile(r"[0-9@/元块点时月周期拜号]")
 _LABEL = (
     r"\b(?:order|booking|reservation|confirmation|ticket|invoice|account|tracking|reference|case|policy"
     r"|passport|member|serial|pin|code|id|number|phone|address|room|flight|budget|deadline)\b"
-    "|订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机|地址|房间|航班|预算|截止|验证码"
+    "|订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机号|地址|房间|航班|预算|截止|验证码"
 )
 _LABELLED = re.compile(_LABEL)
+# A word with a short number, such as iPhone12 or RTX4090, names a product far more often than an order.
+_PRODUCT = re.compile(r"[A-Za-z]{2,}-?\d{1,2}[A-Za-z]*|[A-Za-z]+[a-z]\d{3,4}[A-Za-z]*|[A-Z]\d\d[A-Za-z]+")
+_INTRODUCED_ADDRESS = re.compile(
+    r"(?:地址[是为:：]?|住在|寄到|寄往|送到|[Aa]ddress(?: is|:) )([^，。；！？\n]{0,40}[\d号室][^，。；！？\n]{0,30})"
+)
 # Too plain to be an identifier by itself, but one when a label stands before it.
 _PLAIN_CODE = re.compile(rf"{_START}(?:[A-Z]{{5,10}}|[A-Z]?\d{{3,4}}[A-Z]?){_END}")
 _LABEL_BEFORE = re.compile(rf"(?:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
@@ -104,7 +109,8 @@ _CLAUSE_END = re.compile(r"[，；、]|[,;] ")
 _REACH = {"en": 70, "zh": 22}
 # A fact is stated near the start or the end of a message; the middle of a pasted file is for recall.
 _SCANNED = 6000
-_RULE_WEIGHT, _NAMED_WEIGHT, _LABEL_BONUS = 8, 11, 2
+_RULE_WEIGHT, _NAMED_WEIGHT, _PRODUCT_WEIGHT, _LABEL_BONUS = 10, 14, 5, 4
+_LABEL_REACH = 30
 
 
 def find_facts(text: str, rules: bool = True) -> list[Fact]:
@@ -129,8 +135,14 @@ def _values(sentence: str) -> list[Fact]:
     facts = []
     for match in _VALUE.finditer(sentence):
         kind, quote = str(match.lastgroup).removesuffix("_zh"), _quote(sentence, *match.span())
-        weight = _KINDS[kind][0] + _LABEL_BONUS * bool(_LABELLED.search(quote.lower()))
-        facts.append(Fact(kind, match.group(), quote, weight))
+        before = sentence[max(match.start() - _LABEL_REACH, 0) : match.start()].lower().replace("_", " ")
+        labelled = _LABELLED.search(before) is not None
+        if kind == "identifier" and _PRODUCT.fullmatch(match.group()) and not _LABEL_BEFORE.search(before):
+            facts.append(Fact("name", match.group(), quote, _PRODUCT_WEIGHT))
+        else:
+            facts.append(Fact(kind, match.group(), quote, _KINDS[kind][0] + _LABEL_BONUS * labelled))
+    if place := _INTRODUCED_ADDRESS.search(sentence):
+        facts.append(Fact("address", place[1].strip(), _quote(sentence, *place.span()), _NAMED_WEIGHT))
     return facts
 
 
@@ -147,7 +159,8 @@ def _statements(sentence: str) -> list[Fact]:
         quote = _quote(sentence, *name.span())
         facts.append(Fact("identity", quote, quote, _NAMED_WEIGHT))
     rule = (english and _RULE.search(lower)) or (chinese and _RULE_ZH.search(lower))
-    if rule and not sentence.endswith(("?", "？")):
+    # In a question, only a clause before the one that asks states anything.
+    if rule and (not sentence.endswith(("?", "？")) or _CLAUSE_END.search(sentence, rule.end())):
         quote = _quote(sentence, *rule.span())
         facts.append(Fact("rule", quote, quote, _RULE_WEIGHT))
     return facts

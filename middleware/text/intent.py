@@ -15,29 +15,33 @@ _QUESTION_OPENING = (
     rf"(?:(?!what an? |how (?:cool|nice|\w+ful|\w+ing)\b){_WH}\b(?! (?:i|we|you|it|they|he|she)\b)"
     rf"|(?!have (?:a|an|fun)\b|can['’]?t wait|don['’]?t (?!you)|had an? |will do|(?:was|am) \w+ing){_AUXILIARY} \w+ \w"
     r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"
-    r"|write|draft|book|send|calculate|help me)\b)"
+    r"|write|draft|book|send|calculate|help me|check|confirm|cancel|reserve|order|ship|use)\b)"
 )
-_OPENS_ASKING = re.compile(_OPENER + _QUESTION_OPENING)
+_OPENS_ASKING = re.compile(rf"{_OPENER}{_QUESTION_OPENING}|\W*(?:please|pls|kindly) ")
 _TURNS_TO_ASKING = re.compile(rf"[,:;] {_QUESTION_OPENING}|[?？]\W*$")
 _WONDERS = re.compile(
     r"i (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
 )
 _ASKS_ZH = re.compile(
     r"(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何|为何"
-    r"|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|查一下|提醒我|想知道"
+    r"|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|一下|提醒我|想知道"
+    r"|^(?:请|把|麻烦|给我)"
 )
 _BACK_REFERENCE = re.compile(
     r" (?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
     r"|suggested|recommended)|did (?:i|you|we) (?:say|mention|tell|discuss|agree|decide|give|suggest|recommend)"
     rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w+ )?(?:was|were) (?:that|those|my|our)"
-    r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning))\b"
+    r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning)"
+    r"|same (?:\w+ ){0,2}as (?:last|before))\b"
 )
 _BACK_REFERENCE_ZH = re.compile(
     r"(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到"
+    r"|[和跟][上之][次前]一样|再[发说讲]一[遍次]"
 )
 _POINTS = re.compile(
     r"\b(?:my|our|(?:did|have|had|was|were|am) (?:i|we)|the (?:\w+ ){1,2}(?:i|we) \w+)\b"
-    r"|(?:那[个家位款部次场本]|我们?(?![们想要该应能可会觉是在]|不)[^，。？,?]{0,8}的).*(?:什么|啥|哪|谁|几|多[少大久]|怎么样)",
+    r"|(?:那[个家位款部次场本]|我们?(?![们想要该应能可会觉是在]|不)[^，。？,?]{0,8}的).*(?:什么|啥|哪|谁|几|多[少大久]|怎么样)"
+    r"|我的|给我(?:女儿|儿子|[爸妈]|老[婆公])",
     re.IGNORECASE,
 )
 _COMPARISON = re.compile(
@@ -49,6 +53,11 @@ _COURTESY = re.compile(
     r"\b(?:hi|hello|hey|good (?:morning|afternoon|evening|night)|thanks?(?: you)?|thx|cheers|(?:good)?bye"
     r"|see you|ok|okay|great|cool|got it|perfect|nice|so much|very much|a lot|there|again|how are you|that helps)\b"
     r"|[你您]好|哈喽|嗨|在吗|早上好|下午好|晚上好|晚安|谢谢[你您]?|多谢|非常|感谢|辛苦|再见|拜拜|好的|好|嗯|收到|明白|知道了|[了啦啊呀哦]",
+    re.IGNORECASE,
+)
+_GO_ON = re.compile(
+    r"\b(?:continue|proceed|resume|(?:go|carry) (?:on|ahead)|keep going|try again|do it|next|yes|yep|sure|please)\b"
+    r"|继续|接着|请|可以|是的|行|吧",
     re.IGNORECASE,
 )
 # A request sits at the start or the end of a long message.
@@ -87,6 +96,11 @@ def refers_back(text: str) -> bool:
 
 def compares(text: str) -> bool:
     return _COMPARISON.search(edges(text)) is not None
+
+
+def says_go_on(text: str) -> bool:
+    """A go-ahead that states no task of its own."""
+    return len(text) < 40 and is_small_talk(_GO_ON.sub("", text))
 
 
 def is_small_talk(text: str) -> bool:

@@ -24,8 +24,8 @@ were what when where which while who whom whose why will with would wouldn you y
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 # People tell what they did in the past tense, and ask about it with "did" and the base form.
 _IRREGULAR = """
-ate:eat eaten:eat became:become began:begin begun:begin bought:buy broke:break broken:break brought:bring
-built:build came:come caught:catch children:child chose:choose chosen:choose drank:drink drawn:draw drew:draw
+allergic:allergy ate:eat eaten:eat became:become began:begin begun:begin bought:buy broke:break broken:break
+brought:bring built:build came:come caught:catch children:child chose:choose chosen:choose drank:drink drawn:draw drew:draw
 driven:drive drove:drive fell:fall felt:feel flew:fly flown:fly forgot:forget found:find gave:give given:give
 gone:go got:get grew:grow grown:grow heard:hear held:hold kept:keep knew:know lost:lose made:make men:man met:meet
 paid:pay ran:run rode:ride said:say sang:sing saw:see seen:see sent:send slept:sleep sold:sell spent:spend
