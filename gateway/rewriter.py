@@ -85,6 +85,9 @@ class Rewriter:
 
         terms = Terms(profile.usable_window, budget, profile.prices, settings.pins, route.whole_until)
         plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
+        if inferred and gathered.passages and not (route.mode.instruction_per_turn or plan.scene.has_dropped):
+            gathered.passages = ()  # too weak a match to touch a request that would otherwise go as it came
+            decisions["passages"]["skipped"] = "no match reached routing.knowledge_match"
         rewrites = self._continuity.rewrites_in_a_row(conversation, remember=not call.dry_run)
         if rewrites > 1:
             call.warn("the client trims its own history, which defeats the prefix cache and summaries")

@@ -15,6 +15,7 @@ from sqlalchemy import text
 
 from gateway.errors import UsageError
 from gateway.explain import fates, forwarded_body, original_body
+from gateway.knowledge.schema import INDEX_PREFIX
 from gateway.settings import LogSettings
 from gateway.store import schema
 from gateway.store.database import Database, upgrade, utc
@@ -162,7 +163,8 @@ async def test_the_migrations_build_the_same_schema_as_a_new_database(db):
     async with database.write() as connection:
         await connection.run_sync(upgrade)
         changes = await connection.run_sync(lambda c: compare_metadata(MigrationContext.configure(c), schema.metadata))
-        assert [change for change in changes if change[0] not in ("remove_table", "remove_index")] == []
+        # The full-text index is made by its own statements, outside the metadata.
+        assert [change for change in changes if not getattr(change[1], "name", "").count(INDEX_PREFIX)] == []
         assert await connection.scalar(text("SELECT version_num FROM alembic_version")) == schema.REVISION
     await database.close()
 

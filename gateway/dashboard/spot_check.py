@@ -45,7 +45,7 @@ async def _source(services: Services, summary: Json) -> Json:
 def _compared(conversation: Conversation, summary: Json) -> Json:
     start, end = summary["start"], min(summary["end"], len(conversation))
     facts = (stated.fact for stated in strongest(stated_facts(conversation, start, end)))
-    kept = {fact.value: fact.value in summary["text"] for fact in facts if fact.kind not in ("rule", "identity")}
+    kept = {fact.value: fact.value in summary["text"] for fact in facts if fact.is_literal}
     messages = conversation.messages[start:end]
     return {
         "pieces": _marked(summary["text"], kept),

@@ -96,7 +96,7 @@ class Case:
         if self.questions or self.states:
             return False
         steps = list(pairwise(self.dialogue.contents))
-        outputs = sum(now.role == "tool" or is_tool_output(before.text, now.text, False) for before, now in steps)
+        outputs = sum(now.role == "tool" or is_tool_output(before.text, now.text, None) for before, now in steps)
         return outputs > len(steps) / 10
 
     @property

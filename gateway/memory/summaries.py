@@ -103,7 +103,7 @@ class _Series:
         summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
         text, skipped = await summariser.write(previous, start, end)
         facts = await compute(self.call.heavy, lambda: strongest(stated_facts(conversation, start, end)))
-        values = [stated.fact.value for stated in facts if stated.fact.kind not in ("rule", "identity", "name")]
+        values = [stated.fact.value for stated in facts if stated.fact.is_literal]
         kept = sum(value in text for value in values)
         return msgspec.json.encode(StoredSummary(text, start, end, len(values), kept, skipped)).decode()
 

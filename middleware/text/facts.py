@@ -17,6 +17,11 @@ class Fact(NamedTuple):
     quote: str
     weight: int
 
+    @property
+    def is_literal(self) -> bool:
+        """A summary can only keep it by copying it. A rule survives in other words too."""
+        return self.kind not in ("rule", "identity", "name")
+
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -51,7 +56,8 @@ _KINDS = {
     ),
     "phone": (
         12,
-        rf"(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{3,4}}|0\d(?:[ .]\d\d){{4}}){_END}",
+        rf"(?:\+\d{{1,3}}[ -]?)?(?:1[3-9]\d{{9}}|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{3,4}}"
+        rf"|0\d(?:[ .]\d\d){{4}}){_END}",
         "",
     ),
     "identifier": (
@@ -151,7 +157,9 @@ def _statements(sentence: str) -> list[Fact]:
     lower = sentence.lower().replace("’", "'")
     if sentence[1:] != lower[1:] or _MAY_HOLD_VALUE.search(sentence):
         for code in _PLAIN_CODE.finditer(sentence):
-            if _LABEL_BEFORE.search(lower, max(code.start() - 30, 0), code.start()):
+            if not _VALUE.match(sentence, code.start()) and _LABEL_BEFORE.search(
+                lower, max(code.start() - 30, 0), code.start()
+            ):
                 facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
     words = lower.encode("ascii", "replace").translate(_PUNCTUATION_TO_SPACE).decode().split()
     english, chinese = not _RULE_WORDS.isdisjoint(words), not lower.isascii()
