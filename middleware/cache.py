@@ -22,14 +22,13 @@ class ByteCache(Generic[K, V]):
         self.bytes = 0
 
     def get(self, key: K) -> V | None:
-        if key not in self._entries:
+        if (entry := self._entries.get(key)) is None:
             return None
-        with self._lock:
-            entry = self._entries.get(key)
-            if entry is None:
-                return None
+        try:  # noqa: SIM105  (this is the hottest line there is, and `suppress` costs more than all of it)
             self._entries.move_to_end(key)
-            return entry[0]
+        except KeyError:
+            pass  # another thread has just evicted it
+        return entry[0]
 
     def put(self, key: K, value: V, size: int = 0) -> None:
         size += _ENTRY_OVERHEAD

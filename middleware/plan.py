@@ -26,7 +26,7 @@ _ROOM_STEP = 32
 _MOST_OF_THE_ROOM = 0.85
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Terms:
     """What the model, the operator and the client set for one request."""
 

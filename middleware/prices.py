@@ -1,8 +1,7 @@
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Prices:
+class Prices(NamedTuple):
     """A model's prices as multiples of one uncached input token, and how its prefix cache behaves."""
 
     read: float = 0.1

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Entry(NamedTuple):
     whole: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RecallIndex:
     entries: list[Entry] = field(default_factory=list)
     postings: dict[str, bytes] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class RecallIndex:
 
     def extended(self, conversation: Conversation, start: int, end: int, documents_only: bool) -> "RecallIndex":
         entries, lengths, costs = list(self.entries), [], []
-        added: defaultdict[str, array[int]] = defaultdict(lambda: array("i"))
+        added: defaultdict[str, list[int]] = defaultdict(list)
         for index in range(start, end):
             message = conversation.messages[index]
             whole = message.tokens <= DOCUMENT_TOKENS
@@ -60,13 +61,13 @@ class RecallIndex:
                 found = terms(text)
                 number = len(entries) << _COUNT_BITS
                 for term, count in Counter(found).items():
-                    added[term].append(number | min(count, _MAX_COUNT))
+                    added[term].append(number | (count if count < _MAX_COUNT else _MAX_COUNT))
                 entries.append(Entry(index, text, whole))
                 lengths.append(len(found))
                 costs.append(message.tokens * len(text) / len(message.text))
         postings = dict(self.postings)
         for term, numbers in added.items():
-            postings[term] = postings.get(term, b"") + numbers.tobytes()
+            postings[term] = postings.get(term, b"") + array("i", numbers).tobytes()
         return RecallIndex(
             entries,
             postings,
@@ -76,20 +77,30 @@ class RecallIndex:
         )
 
     def rarity(self, term: str) -> float:
-        holders = len(self.postings.get(term, b"")) // 4
-        return float(math.log(1 + (len(self.entries) - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER)
+        return _rarity(len(self.entries), len(self.postings.get(term, b"")) // 4)
 
-    def scores(self, query: dict[str, float]) -> Scores:
-        known = [term for term in query if term in self.postings]
-        if not known:
-            return np.zeros(len(self.entries))
-        lists = [self.postings[term] for term in known]
+    def scores(self, query: dict[str, float]) -> tuple[Scores, float]:
+        """Each entry's score, and what an ordinary entry holding every term would score."""
+        size = len(self.entries)
+        lists = [self.postings.get(term, b"") for term in query]
+        holders = [len(postings) >> 2 for postings in lists]
+        weights = [weight * _rarity(size, count) for weight, count in zip(query.values(), holders, strict=True)]
+        if not any(holders):
+            return np.zeros(size), sum(weights)
         packed = np.frombuffer(b"".join(lists), dtype=np.int32)
-        weights = np.repeat([query[term] * self.rarity(term) for term in known], [len(x) // 4 for x in lists])
         numbers, counts = packed >> _COUNT_BITS, packed & _MAX_COUNT
-        norms = _K1 * (1 - _B) + self.lengths[numbers] * (_K1 * _B * len(self.entries) / self.lengths.sum())
-        gains = weights * counts * (_K1 + 1) / (counts + norms)
-        return np.bincount(numbers, gains, len(self.entries)).astype(np.float64, copy=False)
+        gains = np.array(weights).repeat(holders) * (_K1 + 1) * counts / (counts + self._norms[numbers])
+        return np.bincount(numbers, gains, size).astype(np.float64, copy=False), sum(weights)
+
+    @cached_property
+    def _norms(self) -> Scores:
+        norms: Scores = _K1 * (1 - _B + _B * self.lengths / self.lengths.mean())
+        return norms
+
+
+@lru_cache(maxsize=8192)
+def _rarity(entries: int, holders: int) -> float:
+    return float(math.log(1 + (entries - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER)
 
 
 def _passages(message: Message) -> list[str]:

@@ -27,15 +27,15 @@ def rank(
     """Entries worth quoting, best first, and the share of the query that the best match holds."""
     if not index.entries:
         return [], 0.0
-    scores = index.scores(query)
+    scores, whole = index.scores(query)
     best = float(scores.max())
-    match = best / sum(weight * index.rarity(term) for term, weight in query.items()) if best else 0.0
+    match = best / whole if best else 0.0
     in_passing = need.reason is Reason.IN_PASSING
     if in_passing and match < _PASSING_MATCH:
         return [], match
     if best:
         scores /= best
-        if not in_passing and (related := index.scores(_feedback(index, scores, query))).any():
+        if not in_passing and (related := index.scores(_feedback(index, scores, query))[0]).any():
             scores += _FEEDBACK_WEIGHT / related.max() * related
     if similarities is not None:
         scores += _DENSE_WEIGHT * _standing_out(similarities)

@@ -26,12 +26,12 @@ _MAX_LOOKBACK = 256
 _STAND_IN = b'["%b"' % os.urandom(8).hex().encode()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class KnownBody:
     """An earlier body, up to the end of its last message."""
 
     key: tuple[Any, ...]
-    prefix: bytes
+    prefix: memoryview
     fields_before: dict[str, bytes]
     conversation: Conversation
 
@@ -192,7 +192,11 @@ class Reader:
         key = (envelope.tenant, envelope.wire, offset, envelope.body[offset - _SAMPLE : offset])
         names = list(envelope.fields)
         before = {name: envelope.fields[name] for name in names[: names.index(envelope.wire.field)]}
-        self._bodies.put(key, KnownBody(key, envelope.body[:end], before, conversation), end + conversation.size)
+        self._bodies.put(
+            key,
+            KnownBody(key, memoryview(envelope.body)[:end], before, conversation),
+            len(envelope.body) + conversation.size,
+        )
 
 
 def _rendered(value: Any) -> str:

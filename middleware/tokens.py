@@ -1,6 +1,7 @@
 """Token counting that no input can stall."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ MESSAGE_FRAMING = 4
 _SLICE = 8192
 # Past this many slices, an even sample stands for the whole text.
 _MAX_SLICES = 256
+_MAX_WORDS, _LONGEST_WORD = 50_000, 24
+_SHORTEST_PROSE, _LONGEST_AVERAGE_WORD = 20, 9
+_WHITESPACE_RUN = re.compile(r" (?<=\s )")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,32 @@ class Tokenizer:
         while text and (tokens := self.count(text)) > limit:
             text = take(text, min(len(text) - 1, int(len(text) * limit / tokens * 0.98)))
         return text
+
+
+def by_words(length: Callable[[str], int]) -> Callable[[str], int]:
+    """Speeds up a tiktoken encoding on prose, with the same result.
+
+    No token of its spans a single space between two words, so each word's count can be remembered.
+    """
+
+    class Words(dict[str, int]):
+        def __missing__(self, word: str) -> int:
+            if len(self) >= _MAX_WORDS:
+                self.clear()
+            tokens = length(f" {word}")
+            if len(word) <= _LONGEST_WORD:
+                self[word] = tokens
+            return tokens
+
+    spaced = Words().__getitem__
+
+    def count(text: str) -> int:
+        first, *rest = text.split(" ")
+        if not _SHORTEST_PROSE < len(text) < _LONGEST_AVERAGE_WORD * len(rest) or _WHITESPACE_RUN.search(text):
+            return length(text)
+        return (length(first) if first else 0) + sum(map(spaced, rest))
+
+    return count
 
 
 def _last(text: str, size: int) -> str:

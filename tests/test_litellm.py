@@ -8,6 +8,7 @@ from struct import pack
 from zlib import crc32
 
 import aiohttp
+import httpx  # noqa: F401  (the SDK looks for it in sys.modules, and must not find it half imported by litellm)
 import openai
 import pytest
 from aiohttp import web
@@ -419,6 +420,7 @@ import asyncio, sys
 from gateway.config import load_config
 from gateway.server.run import listen, serving
 import aiohttp
+import httpx  # noqa: F401  (the SDK looks for it in sys.modules, and must not find it half imported by litellm)
 
 def watch(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):

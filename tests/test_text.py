@@ -1,7 +1,7 @@
 """The language rules, by example."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.upstream.tokenizers import load_tokenizer
@@ -9,6 +9,7 @@ from middleware.text.facts import find_facts
 from middleware.text.intent import asking_part, is_small_talk, refers_back
 from middleware.text.sentences import sentences
 from middleware.text.topics import relation
+from tests.support import rules
 
 
 @pytest.mark.parametrize(
@@ -116,3 +117,16 @@ def test_any_text_can_be_split_clipped_and_searched_for_facts(text, limit):
         assert found(clipped)
         assert tokenizer.count(clipped) <= limit
     assert all(fact.value in " ".join(text.split()) for fact in find_facts(text))
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.text(st.sampled_from(list("abAB's1.,/\n\t\r \u3000\x85é中\ud83d")), max_size=5), min_size=8, max_size=16
+    )
+)
+def test_counting_by_words_gives_tiktokens_own_count(words):
+    text = " ".join(words)
+    for name in ("o200k_base", "cl100k_base"):
+        for sample in (text, " ".join(text.split()), f" {text.replace('  ', ' x ')} "):
+            assert load_tokenizer(name).count(sample) == len(rules.encoding(name).encode_ordinary(sample))

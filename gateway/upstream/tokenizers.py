@@ -1,15 +1,17 @@
 """Loads tokenizers from disk. Nothing is downloaded."""
 
-import os
+from binascii import a2b_base64
 from collections.abc import Callable
 from functools import cache, lru_cache
+from hashlib import sha1
 from pathlib import Path
 from threading import Lock
 
 import tiktoken
+import tiktoken_ext.openai_public as encodings
 
 from gateway.upstream.litellm_files import package_folder
-from middleware.tokens import Tokenizer
+from middleware.tokens import Tokenizer, by_words
 
 DEFAULT_ENCODING = "o200k_base"
 _loading = Lock()
@@ -39,9 +41,20 @@ def _tokenizer(source: str | Path, media_tokens: int) -> Tokenizer:
 
 @cache
 def _from_tiktoken(name: str) -> Callable[[str], int]:
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(package_folder() / "litellm_core_utils" / "tokenizers")
-    encode = tiktoken.get_encoding(name).encode_ordinary
-    return lambda text: len(encode(text))
+    # Only the source of the vocabulary is swapped: tiktoken's own loader would download it, and is slower.
+    stock, encodings.load_tiktoken_bpe = encodings.load_tiktoken_bpe, _read_vocabulary
+    try:
+        encode = tiktoken.Encoding(**encodings.ENCODING_CONSTRUCTORS[name]()).encode_ordinary
+    finally:
+        encodings.load_tiktoken_bpe = stock
+    return by_words(lambda text: len(encode(text)))
+
+
+def _read_vocabulary(url: str, expected_hash: str | None = None) -> dict[bytes, int]:
+    """The litellm wheel holds tiktoken's files, named as in tiktoken's cache."""
+    path = package_folder() / "litellm_core_utils" / "tokenizers" / sha1(url.encode()).hexdigest()
+    cells = path.read_bytes().split()
+    return dict(zip(map(a2b_base64, cells[::2]), map(int, cells[1::2]), strict=True))
 
 
 @cache

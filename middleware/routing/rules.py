@@ -3,8 +3,6 @@
 import re
 from functools import lru_cache
 
-from rapidfuzz import fuzz, utils
-
 from middleware.schema import Count, Positive, Section, Share
 from middleware.text.intent import edges
 
@@ -26,8 +24,12 @@ class Trigger(Section, frozen=True):
             return None
         if self.keywords and (found := _any_of(self.keywords).search(text)):
             return _KEYWORD_CONFIDENCE, f"keyword {found.group()!r}"
+        if not self.templates:
+            return None
+        from rapidfuzz import fuzz, utils
+
         scored = [(fuzz.ratio(text, item, processor=utils.default_process) / 100, item) for item in self.templates]
-        score, template = max(scored, default=(-1.0, ""))
+        score, template = max(scored)
         return (score, f"template {template!r}") if score >= self.similarity else None
 
 

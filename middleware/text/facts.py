@@ -89,6 +89,7 @@ _INTRODUCED_ADDRESS = re.compile(
 )
 # Too plain to be an identifier by itself, but one when a label stands before it.
 _PLAIN_CODE = re.compile(rf"{_START}(?:[A-Z]{{5,10}}|[A-Z]?\d{{3,4}}[A-Z]?){_END}")
+_PLAIN_CODE_HINT = re.compile("[A-Z0-9][A-Z0-9][A-Z0-9]")
 _LABEL_BEFORE = re.compile(rf"(?:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
 
 _IDENTITY = re.compile(
@@ -102,15 +103,15 @@ _RULE = re.compile(
     r"|no (?:more|later|earlier) than|must be (?:under|over|in|at|by|before|after|done|ready|delivered|written))\b"
     r"|(?:^|[,:;] |please |and |but )(?:never|always|only|avoid|do not|don't(?! worry| know| think)|no \w+s)\b"
 )
-_RULE_WORDS = frozenset(
-    {"allergic", "intolerant", "vegetarian", "vegan", "must", "mustn", "sure", "now", "remember", "prefer", "rather"}
-    | {"require", "can", "cannot", "don", "not", "never", "only", "no", "always", "avoid", "name", "call"}
+_RULE_HINTS = (
+    *("allergic", "intolerant", "vegetarian", "vegan", "must", "make sure", "from now", "remember t", "prefer"),
+    *("rather", "require", "can't", "cannot", "don't", "do not", "never", "only", "no ", "always", "avoid"),
+    *("my name", "call me"),
 )
 _RULE_ZH = re.compile(
     "不要|不能|不许|不准|不得|禁止|必须|务必|只能|只要|只有|只在|只用|仅限|一定要|过敏|忌口|不吃|不喝"
     "|别(?:用|再|给|发|加|打|放|写)|请勿|记住|偏好|更喜欢|不喜欢|不超过|不方便"
 )
-_PUNCTUATION_TO_SPACE = bytes(byte if chr(byte).isalpha() and byte < 128 else 32 for byte in range(256))
 _CLAUSE_END = re.compile(r"[，；、]|[,;] ")
 _REACH = {"en": 70, "zh": 22}
 # A fact is stated near the start or the end of a message; the middle of a pasted file is for recall.
@@ -122,12 +123,17 @@ _LABEL_REACH = 30
 def find_facts(text: str, rules: bool = True) -> list[Fact]:
     if len(text) > 2 * _SCANNED:
         text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
-    if not (rules or _may_hold_value(text)):
+    values, lower = _may_hold_value(text), text.lower().replace("’", "'")
+    codes = rules and _PLAIN_CODE_HINT.search(text) is not None
+    rules = rules and (any(map(lower.__contains__, _RULE_HINTS)) or not lower.isascii())
+    if not (values or codes or rules):
         return []
     facts = []
     for sentence in map(str.strip, sentences(text)):
-        if _may_hold_value(sentence):
+        if values and _may_hold_value(sentence):
             facts += _values(sentence)
+        if codes:
+            facts += _labelled_codes(sentence)
         if rules:
             facts += _statements(sentence)
     return facts
@@ -147,22 +153,24 @@ def _values(sentence: str) -> list[Fact]:
             facts.append(Fact("name", match.group(), quote, _PRODUCT_WEIGHT))
         else:
             facts.append(Fact(kind, match.group(), quote, _KINDS[kind][0] + _LABEL_BONUS * labelled))
-    if place := _INTRODUCED_ADDRESS.search(sentence):
+    if ("ddress" in sentence or not sentence.isascii()) and (place := _INTRODUCED_ADDRESS.search(sentence)):
         facts.append(Fact("address", place[1].strip(), _quote(sentence, *place.span()), _NAMED_WEIGHT))
+    return facts
+
+
+def _labelled_codes(sentence: str) -> list[Fact]:
+    facts = []
+    for code in _PLAIN_CODE.finditer(sentence) if _PLAIN_CODE_HINT.search(sentence) else ():
+        before = sentence[max(code.start() - _LABEL_REACH, 0) : code.start()].lower()
+        if _LABEL_BEFORE.search(before) and not _VALUE.match(sentence, code.start()):
+            facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
     return facts
 
 
 def _statements(sentence: str) -> list[Fact]:
     facts = []
     lower = sentence.lower().replace("’", "'")
-    if sentence[1:] != lower[1:] or _MAY_HOLD_VALUE.search(sentence):
-        for code in _PLAIN_CODE.finditer(sentence):
-            if not _VALUE.match(sentence, code.start()) and _LABEL_BEFORE.search(
-                lower, max(code.start() - 30, 0), code.start()
-            ):
-                facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
-    words = lower.encode("ascii", "replace").translate(_PUNCTUATION_TO_SPACE).decode().split()
-    english, chinese = not _RULE_WORDS.isdisjoint(words), not lower.isascii()
+    english, chinese = any(map(lower.__contains__, _RULE_HINTS)), not lower.isascii()
     if (english or chinese) and (name := _IDENTITY.search(lower)):
         quote = _quote(sentence, *name.span())
         facts.append(Fact("identity", quote, quote, _NAMED_WEIGHT))

@@ -28,9 +28,9 @@ allergic:allergy ate:eat eaten:eat became:become began:begin begun:begin bought:
 brought:bring built:build came:come caught:catch children:child chose:choose chosen:choose drank:drink
 drawn:draw drew:draw driven:drive drove:drive fell:fall felt:feel flew:fly flown:fly forgot:forget found:find
 gave:give given:give gone:go got:get grew:grow grown:grow heard:hear held:hold kept:keep knew:know
-lost:lose made:make men:man met:meet paid:pay ran:run rode:ride said:say sang:sing saw:see seen:see sent:send slept:sleep
-sold:sell spent:spend spoke:speak stole:steal stolen:steal swam:swim taken:take taught:teach thought:think threw:throw
-told:tell took:take went:go women:woman wore:wear written:write wrote:write
+lost:lose made:make men:man met:meet paid:pay ran:run rode:ride said:say sang:sing saw:see seen:see sent:send
+slept:sleep sold:sell spent:spend spoke:speak stole:steal stolen:steal swam:swim taken:take taught:teach
+thought:think threw:throw told:tell took:take went:go women:woman wore:wear written:write wrote:write
 """
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛哦么什这那哪个和与就都也还很有啥怎请")

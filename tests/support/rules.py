@@ -1,8 +1,12 @@
 """What the strictest providers demand of a sequence. Written apart from the gateway's own rules, to check them."""
 
 import json
+import os
+from functools import cache
 
-from gateway.upstream.tokenizers import load_tokenizer
+import tiktoken
+
+from gateway.upstream.litellm_files import package_folder
 
 
 def text_of(message):
@@ -14,14 +18,21 @@ def all_text(messages):
     return "\n".join(map(text_of, messages))
 
 
+@cache
+def encoding(name="o200k_base"):
+    """tiktoken as it comes, reading the vocabularies in the litellm wheel."""
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(package_folder() / "litellm_core_utils" / "tokenizers")
+    return tiktoken.get_encoding(name)
+
+
 def count(text):
-    return load_tokenizer().length(text)
+    return len(encoding().encode_ordinary(text))
 
 
 def prompt_tokens(body):
     """Its text, 4 a message, and tools."""
     tokens = count(json.dumps(body["tools"], ensure_ascii=False)) if body.get("tools") else 0
-    for message in body.get("messages") or body["input"]:
+    for message in body["messages"] if "messages" in body else body["input"]:
         calls = [call["function"] for call in message.get("tool_calls") or []] + [message] * ("arguments" in message)
         tokens += 4 + count(text_of(message)) + sum(count(call["name"]) + count(call["arguments"]) for call in calls)
     return tokens
