@@ -1,5 +1,6 @@
 """Servers in their own processes, on loopback."""
 
+import compileall
 import os
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -75,6 +77,8 @@ def relay(upstream):
 
 
 def gateway(upstream, db, *flags):
+    for package in ("gateway", "middleware"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)  # as pip does when it installs
     port = free_port()
     serve = [sys.executable, "-m", "gateway", "serve", "--port", port, "--upstream", f"{upstream}/v1", "--db", db]
     return server([*serve, *flags], port)

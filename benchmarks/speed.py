@@ -88,6 +88,11 @@ async def throughput(http, server, mode, texts):
     return sum(map(len, sent)) / (time.perf_counter() - started)
 
 
+async def first_answer(server, mode):
+    async with aiohttp.ClientSession() as http:
+        return (await send(http, server.url, mode, [encoded([{"role": "user", "content": "Hello"}])]))[0]
+
+
 def percentile(values, share):
     return sorted(values)[int(share * (len(values) - 1))]
 
@@ -140,11 +145,13 @@ def main(given):
                 name: lambda start=start: start(given.peers, scratch, mock.url) for name, start in PEERS.items()
             }
         targets = {"direct": (mock, "off")}
-        print("| Started | Seconds to ready | Idle MB |\n|---|---|---|")
+        print("| Started | Seconds to ready | To the first answer | Idle MB |\n|---|---|---|---|")
         for name, start in starters.items():
             server = stack.enter_context(start())
             targets[name] = (server, name)
-            print(f"| {name} | {server.start_seconds:.2f} | {server.megabytes():.0f} |", flush=True)
+            answered = server.start_seconds + uvloop.run(first_answer(server, name))
+            time.sleep(1)
+            print(f"| {name} | {server.start_seconds:.2f} | {answered:.2f} | {server.megabytes():.0f} |", flush=True)
         uvloop.run(compare(targets, texts, given.rounds, given.only))
 
 

@@ -12,6 +12,7 @@ from middleware.text.terms import terms
 # A message that is this much question is a request for information, not chat that ends in a question.
 _MOSTLY = 0.6
 _SHORT_TOKENS = 18
+_VAGUE_TERMS = 2
 _TURNS_CONSIDERED = 30
 _LEAST_USEFUL = 500
 # What cuts and summaries cost per turn, in uncached tokens, as measured on long chats.
@@ -59,7 +60,10 @@ def _need(message: Message) -> Need | None:
             return Need(Reason.POINTS, focus)
         share = len(asking) / len(text)
         mostly = share >= _MOSTLY or (share > 0.3 and len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0)
-        return Need(Reason.QUESTION, asking) if mostly else Need(Reason.IN_PASSING, focus)
+        if mostly:
+            return Need(Reason.QUESTION, asking)
+        # "How about you?" or "How did it go?" is about the turn before, whatever else it may match.
+        return Need(Reason.IN_PASSING, focus) if len(terms(focus)) > _VAGUE_TERMS else None
     # A short turn may be a request or a search in words that no rule knows. It needs a strong match.
     return Need(Reason.IN_PASSING, text) if message.tokens <= _SHORT_TOKENS or refers_back(text) else None
 

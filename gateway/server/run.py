@@ -32,7 +32,6 @@ def serve(config: Config) -> None:
     logger.setLevel(logging.INFO)
     _allow_many_connections()
     with listen(config.settings.host, config.settings.port) as listener:
-        load_tokenizer()
         if config.settings.workers == 1:
             _run(_work(config, listener, announce=True))
         else:
@@ -89,12 +88,13 @@ async def _work(config: Config, listener: socket.socket, announce: bool) -> None
         sys.setswitchinterval(0.001)
         if announce:
             _announce(services, port)
-        await asyncio.to_thread(_warm_up)
+        loop.call_later(0.05, loop.run_in_executor, None, _warm_up)  # after whoever is already waiting
         await stop.wait()
 
 
 def _warm_up() -> None:
-    """What a request would otherwise load at first use."""
+    """What a request would otherwise load at first use. One that comes meanwhile waits for it."""
+    load_tokenizer()
     model_table()
     importlib.import_module("middleware.recall_ranking")
 
