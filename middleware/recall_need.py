@@ -10,13 +10,15 @@ from middleware.text.intent import asking_sentences, edges, is_small_talk, point
 from middleware.text.terms import terms
 
 # A message that is this much question is a request for information, not chat that ends in a question.
-_MOSTLY = 0.6
+_MOSTLY = 0.5
 _SHORT_TOKENS = 18
-_VAGUE_TERMS = 2
+_VAGUE_TERMS = 1
 _TURNS_CONSIDERED = 30
-_LEAST_USEFUL = 500
+_A_FEW_TURNS, _LEAST_USEFUL = 300, 500
 # What cuts and summaries cost per turn, in uncached tokens, as measured on long chats.
 _UPKEEP = 350
+# The share of a question that one dropped turn must hold to earn its whole allowance, and to earn any in passing.
+_FULL_MATCH, _PASSING_MATCH = 0.2, 0.75
 
 
 class Reason(StrEnum):
@@ -77,9 +79,18 @@ def allowance(conversation: Conversation, need: Need, dropped_tokens: int, price
         return None
     spare = (dropped_tokens * prices.read - _UPKEEP) * _SPEND[need.reason]
     if need.reason is Reason.IN_PASSING:
-        return int(spare)
+        return max(int(spare), _A_FEW_TURNS)
     earlier = [need_of(conversation.messages[turn]) for turn in conversation.turns[-_TURNS_CONSIDERED - 1 : -1]]
     alike = sum(other is not None and other.reason is need.reason for other in earlier)
     return max(
         int(spare * (len(earlier) + 1) / (alike + 1)), _LEAST_USEFUL * (1 + (need.reason is not Reason.QUESTION))
     )
+
+
+def earned(need: Need, allowed: int, match: float, by_meaning: bool) -> int:
+    """The part of its allowance that a turn gets, given how well the history matches its words."""
+    if need.reason is Reason.IN_PASSING:
+        return allowed if match >= _PASSING_MATCH else 0
+    if by_meaning or need.reason not in (Reason.POINTS, Reason.QUESTION):
+        return allowed  # words are not the only way to its answer
+    return min(max(int(allowed * (match / _FULL_MATCH) ** 2), _A_FEW_TURNS), allowed)

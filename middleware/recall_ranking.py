@@ -16,24 +16,27 @@ _KERNEL = _STRETCH + np.pad(_NEIGHBOURS, 10)
 _FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.45
 _COST_POWER = 0.2
 _DENSE_WEIGHT = 0.8
-# A passing question earns recall only if one entry holds this much of it.
-_PASSING_MATCH = 0.6
+_CONTEXT_WEIGHT = 0.15
 _FLOOR = 0.03
 
 
+def match(index: RecallIndex, need: Need) -> tuple[Scores, float]:
+    """Each entry's score for the words that ask, and the share of them that the best entry holds."""
+    scores, whole = index.scores(dict.fromkeys(terms(need.focus), 1.0))
+    best = float(scores.max(initial=0))
+    return scores, best / whole if best else 0.0
+
+
 def rank(
-    index: RecallIndex, query: dict[str, float], need: Need, similarities: Sequence[float] | None
-) -> tuple[list[int], float]:
-    """Entries worth quoting, best first, and the share of the query that the best match holds."""
+    index: RecallIndex, matched: Scores, need: Need, message: str, similarities: Sequence[float] | None
+) -> list[int]:
+    """Entries worth quoting, best first. The rest of the `message` counts for a little."""
     if not index.entries:
-        return [], 0.0
-    scores, whole = index.scores(query)
-    best = float(scores.max())
-    match = best / whole if best else 0.0
-    in_passing = need.reason is Reason.IN_PASSING
-    if in_passing and match < _PASSING_MATCH:
-        return [], match
-    if best:
+        return []
+    query, in_passing = dict.fromkeys(terms(message), _CONTEXT_WEIGHT), need.reason is Reason.IN_PASSING
+    asked = set(terms(need.focus))
+    scores = matched + index.scores({term: weight for term, weight in query.items() if term not in asked})[0]
+    if best := scores.max():
         scores /= best
         if not in_passing and (related := index.scores(_feedback(index, scores, query))[0]).any():
             scores += _FEEDBACK_WEIGHT / related.max() * related
@@ -44,10 +47,9 @@ def rank(
         scores += (0.3 if best else 1.0) * np.exp(-np.arange(len(scores))[::-1] / 3)
     half = len(_KERNEL) // 2
     ranking = np.convolve(scores, _KERNEL)[half : half + len(scores)] / (index.costs + 8) ** _COST_POWER
-    order: list[int] = np.argsort(-ranking, kind="stable")[
-        : np.count_nonzero(ranking > _FLOOR * ranking.max())
-    ].tolist()
-    return order, match
+    above_the_floor = np.count_nonzero(ranking > _FLOOR * ranking.max())
+    order: list[int] = np.argsort(-ranking, kind="stable")[:above_the_floor].tolist()
+    return order
 
 
 def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:

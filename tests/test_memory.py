@@ -260,6 +260,23 @@ async def test_recall_quotes_old_turns_in_order_only_when_the_turn_asks(gateway,
         assert upstream.last.messages[-1] == user(text)
 
 
+@pytest.mark.parametrize(
+    "question", ["What's the wifi password?", "Anyway what was the password", "wifi password again?"]
+)
+async def test_a_short_question_after_some_chatter_recalls(gateway, upstream, question):
+    history = [user("The wifi password is marmalade."), assistant("Noted."), *chat(80)]
+    chatter = "That helps a lot with the planning, since the children have been restless all week."
+    await gateway.chat([*history, user(f"{chatter} {question}")], "layered", 4000)
+    assert "marmalade" in block(upstream.last, "recall")
+
+
+async def test_a_question_that_the_history_barely_matches_gets_little_recall(gateway):
+    questions = ("Which violin?", "Which zebra, quokka, narwhal or axolotl could learn a violin?")
+    answers = [await gateway.dry_run([*chat(300), user(text)], "layered") for text in questions]
+    strong, weak = (answer["decisions"]["layers"]["recall"] for answer in answers)
+    assert weak <= 300 < strong // 4
+
+
 async def test_a_reply_discarded_by_regenerate_is_never_recalled(gateway, upstream):
     for reply in ("Try the Hotel Walrus.", "Try the Hotel Heron."):
         await gateway.chat(

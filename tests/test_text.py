@@ -68,19 +68,34 @@ def test_a_fact_in_a_long_sentence_keeps_the_words_that_explain_it():
 
 
 @pytest.mark.parametrize(
-    "text", ["what was that hotel", "Nice. Did I give you my address", "remind me of the price", "预算是多少", "能退吗"]
+    "text",
+    [
+        *("what was that hotel", "Nice. Did I give you my address", "remind me of the price", "Anyway who came"),
+        *("预算是多少", "能退吗", "会议在何处举行", "他喜欢干嘛"),
+    ],
 )
 def test_questions_need_no_question_mark(text):
     assert asking_part(text)
 
 
-@pytest.mark.parametrize("text", ["What a lovely day!", "I know where it is.", "Have a good trip.", "我没什么事。"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "What a lovely day!",
+        "I know where it is.",
+        "Have a good trip.",
+        "我没什么事。",
+        "心情一下子好了。",
+        "任何人都行。",
+    ],
+)
 def test_statements_ask_for_nothing(text):
     assert not asking_part(text)
 
 
 def test_back_references_and_small_talk():
     assert all(map(refers_back, ["what was that hotel", "刚才说的那家店", "the one you suggested"]))
+    assert not refers_back("这本书你听说过吗")
     assert all(map(is_small_talk, ["Thanks so much!", "你好", "好的，谢谢啦", "hello there"]))
     assert not any(map(is_small_talk, ["Hi, where is my order", "你好，怎么退款"]))
 

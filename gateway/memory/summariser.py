@@ -82,7 +82,7 @@ class Summariser:
         settings, count = self.call.config.settings.summary, self.conversation.tokenizer.count
 
         def check(text: str) -> str:
-            if must_shrink and count(text) > max(self.limit, count(material)):
+            if must_shrink and (tokens := count(text)) > self.limit and tokens > count(material):
                 raise CallFailed("the summary is longer than its source")
             return text
 

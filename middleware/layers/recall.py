@@ -3,16 +3,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from middleware.layers.base import SPEAKERS, Block, Layer, line
-from middleware.recall_need import Need, Reason, allowance, need_of
+from middleware.recall_need import Need, Reason, allowance, earned, need_of
 from middleware.scene import Scene
 from middleware.text.intent import edges, is_small_talk
 from middleware.text.language import Language
-from middleware.text.terms import terms
 
 if TYPE_CHECKING:  # it needs numpy, which is slow to import, so it is loaded after start-up
     from middleware.recall_index import RecallIndex
 
-_CONTEXT_WEIGHT = 0.15
 _MISSES_BEFORE_FULL = 6
 
 
@@ -68,26 +66,20 @@ class Recall(Layer, frozen=True):
         if limit < frame.tokens + 20:
             decision["skipped"] = "not worth its price"
             return None
-        from middleware.recall_ranking import rank
+        from middleware.recall_ranking import match, rank
 
-        index = self.index(scene)
-        order, match = rank(index, _query(scene, need), need, scene.gathered.similarities)
+        index, similarities = self.index(scene), scene.gathered.similarities
+        scores, strength = match(index, need)
+        limit = earned(need, limit, strength, by_meaning=similarities is not None)
+        order = rank(index, scores, need, edges(conversation.question), similarities) if limit else []
         quotes = _choose(scene, index, order, limit - frame.tokens, language)
         if not quotes:
             decision["skipped"] = "no strong match"
             return None
         lines, tokens = zip(*(quotes[number] for number in sorted(quotes)), strict=True)
-        scene.decisions[self.name] = {"reason": need.reason.value, "match": round(match, 2), "allowed": limit}
+        scene.decisions[self.name] = {"reason": need.reason.value, "match": round(strength, 2), "allowed": limit}
         sources = tuple(sorted({index.entries[number].message for number in quotes}))
         return Block(self.name, frame.opening + "".join(lines) + frame.closing, frame.tokens + sum(tokens), sources)
-
-
-def _query(scene: Scene, need: Need) -> dict[str, float]:
-    conversation = scene.conversation
-    focus = dict.fromkeys(terms(need.focus), 1.0)
-    if len(need.focus) >= len(conversation.question):
-        return focus
-    return dict.fromkeys(terms(edges(conversation.question)), _CONTEXT_WEIGHT) | focus
 
 
 def _choose(

@@ -7,7 +7,10 @@ from middleware.text.sentences import sentences
 _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
 _PREPOSITION = "(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under)"
-_OPENER = r"(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw)\b)*\W*"
+_OPENER = (
+    r"(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw|anyway|actually|oh|wait"
+    r"|by the way)\b)*\W*"
+)
 # These run on lower-case text, and each opens with a literal or an anchor: they run on every turn, and
 # the regex engine is ten times slower without.
 _QUESTION_OPENING = (
@@ -23,9 +26,9 @@ _WONDERS = re.compile(
     r"i (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
 )
 _ASKS_ZH = re.compile(
-    r"(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何|为何"
-    r"|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出|一下|提醒我|想知道"
-    r"|^(?:请|把|麻烦|给我)"
+    r"(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何"
+    r"|为何|(?<!任)何[时处地人种]|干嘛|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出"
+    r"|一下(?!子)|提醒我|想知道|^(?:请|把|麻烦|给我)"
 )
 _BACK_REFERENCE = re.compile(
     r" (?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
@@ -35,11 +38,12 @@ _BACK_REFERENCE = re.compile(
     r"|same (?:\w+ ){0,2}as (?:last|before))\b"
 )
 _BACK_REFERENCE_ZH = re.compile(
-    r"(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|[说提聊讲]到?过|还记得|来着|回到"
+    r"(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|(?<!听)[说提聊讲]到?过|还记得|来着|回到"
     r"|[和跟][上之][次前]一样|再[发说讲]一[遍次]"
 )
 _POINTS = re.compile(
     r"\b(?:my|our|(?:did|have|had|was|were|am) (?:i|we)|the (?:\w+ ){1,2}(?:i|we) \w+)\b"
+    rf"|\b{_WH} (?:was|were) the\b|\bagain\W*$"
     r"|(?:那[个家位款部次场本]|我们?(?![们想要该应能可会觉是在]|不)[^，。？,?]{0,8}的).*(?:什么|啥|哪|谁|几|多[少大久]|怎么样)"
     r"|我的|给我(?:女儿|儿子|[爸妈]|老[婆公])",
     re.IGNORECASE,

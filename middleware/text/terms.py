@@ -4,14 +4,16 @@ import re
 import unicodedata
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import filterfalse
 
 import Stemmer
 
 from middleware.text.language import HAN
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
-_RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,40}})")
-_ASCII_WORD = re.compile("[a-z0-9]{1,40}")
+_LONGEST_WORD = 40
+_RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}})")
+_ASCII_WORDS = {code: chr(code).lower() if chr(code).isalnum() else " " for code in range(128)}
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -38,7 +40,9 @@ STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛
 
 def terms(text: str) -> list[str]:
     if text.isascii():  # the same result, faster
-        return [_stem(word) for word in _ASCII_WORD.findall(text.lower()) if word not in STOP_WORDS]
+        words = text.translate(_ASCII_WORDS).split()
+        if max(map(len, words), default=0) <= _LONGEST_WORD:
+            return list(map(_stem, filterfalse(STOP_WORDS.__contains__, words)))
     found: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
         if word:
@@ -61,7 +65,7 @@ def folded(text: str) -> str:
     return text if text.isascii() else text.translate(_simplified())
 
 
-@lru_cache(maxsize=30_000)  # words are at most 40 characters, so this is bounded in bytes too
+@lru_cache(maxsize=30_000)  # words have a longest length, so this is bounded in bytes too
 def _stem(word: str) -> str:
     # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
     return str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
