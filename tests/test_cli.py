@@ -30,6 +30,15 @@ async def test_preview_reads_a_file_as_windows_saves_it(tmp_path, encoding):
     assert sent == messages[-len(sent) :] != messages
 
 
+@pytest.mark.parametrize("options", [[], ["--json"]])
+async def test_output_is_utf8_whatever_the_locale(tmp_path, options):
+    (tmp_path / "chat.json").write_text(json.dumps([user("你好")]))
+    done = await run_command(
+        "preview", tmp_path / "chat.json", *options, env={**os.environ, "PYTHONIOENCODING": "cp1252"}
+    )
+    assert "你好" in done.stdout, done.stderr
+
+
 async def test_logs_explains_a_request_and_shows_its_text_as_text(gateway, upstream, db):
     response = await gateway.chat([*chat(40), user("[bold]Hi[/bold] \x1b[2J")], "sliding", 800)
     await gateway.settle()

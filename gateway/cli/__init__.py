@@ -1,5 +1,6 @@
 """The `context-gateway` command. Each command imports what it needs when it runs, so `serve` starts quickly."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ app.add_typer(measure.app)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would otherwise refuse Chinese
     try:
         app(prog_name="context-gateway")
     except (UsageError, BadRequest) as error:
