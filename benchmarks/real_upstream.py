@@ -17,7 +17,10 @@ from benchmarks import processes
 from benchmarks.common import SYSTEM, arguments, records
 
 MODES = {"sliding": "Cut rarely", "every_turn": "Slides every turn", "summary": "Summary"}
-SETTINGS = {"modes": {"every_turn": {"layers": {"recent": {"exact": True}}}}}
+SETTINGS = {
+    "modes": {"every_turn": {"layers": {"recent": {"exact": True}}}},
+    "summary": {"request": {"repeat_penalty": 1.3}},  # a tiny model loops without it
+}
 
 
 def converse(client, mode, messages):

@@ -37,6 +37,20 @@ async def test_the_baseline_is_what_the_untouched_traffic_really_costs(start, mo
     assert all(row["cost"] == row["baseline_cost"] and row["dollars_per_token"] == 2e-6 for row in untouched)
 
 
+@pytest.mark.parametrize("other", [("sliding", "Be brief."), ("off", "")], ids=["system prompt", "mode"])
+async def test_one_history_sent_in_two_ways_is_predicted_for_each(gateway, other):
+    ways, requests = (other, ("sliding", "")), requests_of(HISTORY)[-6:]
+    in_a_row = [("gpt-4o", way, messages) for way in ways for messages in requests]
+    by_turns = [("gpt-4o-mini", way, messages) for messages in requests for way in ways]
+    for model, (mode, added), (opening, *rest) in in_a_row + by_turns:
+        await gateway.chat([{**opening, "content": added + opening["content"]}, *rest], mode, model=model)
+    rows = await gateway.logs()
+    reported = [row["cached_tokens"] for row in rows[:12]]  # the mock's cache holds one prompt, so only these count
+    predicted = [row["predicted_cached_tokens"] for row in rows]
+    assert predicted[:12] == predicted[12::2] + predicted[13::2] == reported
+    assert sum(map(bool, reported)) >= 8
+
+
 async def test_without_reported_usage_the_cost_is_labelled_an_estimate(gateway, upstream):
     await gateway.chat([user("Hi")])
     upstream.on_chat = lambda *_: web.json_response(completion("No usage."))

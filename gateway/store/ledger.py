@@ -10,9 +10,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from gateway.store.schema import logs
 from middleware.cache import MIB, ByteCache
 from middleware.prices import Prices
-from middleware.savings import CLIENT_TRIMS, FIRST_REQUEST, PROVIDER_MISS, Footprint, Usage, account
+from middleware.savings import CLIENT_TRIMS, FIRST_REQUEST, PROVIDER_MISS, Footprint, Usage, account, reusable
 
 _KEYS_PER_QUERY = 2000
+# One history may be sent under several system prompts, modes or models, and each has a cache of its own.
+_WAYS_PER_HISTORY = 4
 
 
 @dataclass(slots=True)
@@ -35,10 +37,14 @@ class _Previous(NamedTuple):
     miss_cause: str | None
     footprint: Footprint
 
+    @property
+    def way(self) -> tuple[str, str, bytes]:
+        return self.model, self.footprint.mode, self.footprint.system_key
+
 
 class Ledger:
     def __init__(self) -> None:
-        self._requests: ByteCache[bytes, _Previous] = ByteCache(12 * MIB)
+        self._requests: ByteCache[bytes, tuple[_Previous, ...]] = ByteCache(12 * MIB)
         self._systems: ByteCache[tuple[bytes, str], float] = ByteCache(2 * MIB)
 
     async def settle(self, connection: AsyncConnection, entries: list[tuple[dict[str, Any], Unsettled]]) -> None:
@@ -52,13 +58,17 @@ class Ledger:
 
     def _settle(self, row: dict[str, Any], item: Unsettled) -> None:
         now, prices = item.footprint, item.prices
-        earlier = self._requests.get(item.previous_key) if item.previous_key else None
-        if earlier:
+
+        def reuse(previous: _Previous) -> int:
+            return reusable(now, previous.footprint, 0, prices)[0] if previous.model == row["model"] else -1
+
+        before = (self._requests.get(item.previous_key) if item.previous_key else None) or ()
+        if earlier := max(before, key=reuse, default=None):
             row["previous_request_id"], row["previous_mode"] = earlier.request_id, earlier.footprint.mode
             row["conversation_id"] = row["session_id"] or earlier.conversation_id
-        repeated = self._requests.get(row["history_key"])
-        compared = repeated if repeated and now.at - repeated.footprint.at <= prices.ttl_seconds else earlier
-        compared = compared if compared and compared.model == row["model"] else None
+        repeated = self._requests.get(row["history_key"]) or ()
+        fresh = [same for same in repeated if now.at - same.footprint.at <= prices.ttl_seconds]
+        compared = max((one for one in (*fresh, *before) if one.model == row["model"]), key=reuse, default=None)
         system = (now.system_key, row["model"])
         head = item.head_tokens if now.at - (self._systems.get(system) or 0) <= prices.ttl_seconds else 0
         has_cache = not (compared and compared.miss_cause == PROVIDER_MISS)
@@ -70,8 +80,12 @@ class Ledger:
         cause = CLIENT_TRIMS if item.client_rewrote and costs.miss_cause == FIRST_REQUEST else costs.miss_cause
         row.update(cost=costs.cost, baseline_cost=costs.baseline, miss_cause=cause, estimated=costs.estimated)
         self._systems.put(system, now.at)
-        filed = _Previous(row["request_id"], row["conversation_id"], row["model"], cause, now)
-        self._requests.put(row["history_key"], filed, 600)
+        self._file(row["history_key"], _Previous(row["request_id"], row["conversation_id"], row["model"], cause, now))
+
+    def _file(self, history_key: bytes, latest: _Previous) -> None:
+        others = [other for other in self._requests.get(history_key) or () if other.way != latest.way]
+        ways = (latest, *others)[:_WAYS_PER_HISTORY]
+        self._requests.put(history_key, ways, 600 * len(ways))
 
     async def _load(self, connection: AsyncConnection, keys: list[bytes]) -> None:
         for start in range(0, len(keys), _KEYS_PER_QUERY):
@@ -81,4 +95,4 @@ class Ledger:
                 at = row.created_at.replace(tzinfo=UTC).timestamp()
                 seen = Footprint(at, row.mode, row.system_key, row.shape, row.turn_key, *sizes)
                 filed = _Previous(row.request_id, row.conversation_id, row.model, row.miss_cause, seen)
-                self._requests.put(row.history_key, filed, 600)
+                self._file(row.history_key, filed)
