@@ -1,4 +1,4 @@
-"""Page times on a large log, and what keeping the totals costs the log's writer.
+"""Page times on a large log.
 
 The traffic is made up, so no data folder is read. A few conversations go through a real gateway; their rows are then
 copied, with new ids and times spread over 29 days, until the log has the wanted size.
@@ -15,7 +15,7 @@ from pathlib import Path
 from sqlalchemy import delete, select, true
 
 from gateway.store import schema
-from gateway.store.totals import CALLS, REQUESTS, Totals
+from gateway.store.totals import CALLS, REQUESTS
 from tests.support.conversations import chat, prose, requests_of, system
 from tests.support.gateway import ADMIN_TOKEN, Gateway
 from tests.support.upstream import Upstream
@@ -78,20 +78,6 @@ async def fill(gateway, size):
             await connection.execute(tally.change(database, true()))
 
 
-async def totals_microseconds(database, batch):
-    """CPU time of this process for each row, in a transaction that is rolled back."""
-    rows = await database.rows(select(schema.logs.c.request_id).order_by(schema.logs.c.request_id.desc()).limit(batch))
-    totals, times = Totals(database), []
-    async with database.write() as connection:
-        for _ in range(31):
-            started = time.process_time()
-            async with totals.adding(connection, [{"request_id": row[0]} for row in rows], []):
-                pass
-            times.append(time.process_time() - started)
-        await connection.rollback()
-    return statistics.median(times) / len(rows) * 1e6
-
-
 async def time_pages(gateway):
     oldest = (await gateway.rows("SELECT * FROM logs WHERE mode = 'layered' ORDER BY request_id LIMIT 1 OFFSET 15"))[0]
     request_id, session = oldest["request_id"], f"tenant={oldest['tenant']}&id={oldest['session_id']}"
@@ -135,9 +121,6 @@ async def main(size, db):
             if not await gateway.rows("SELECT 1 FROM logs LIMIT 1"):
                 await fill(gateway, size)
             print(f"{(await gateway.rows('SELECT count(*) AS n FROM logs'))[0]['n']:,} log rows")
-            for batch in (50, 500):
-                cost = await totals_microseconds(gateway.services.database, batch)
-                print(f"totals cost the writer {cost:.1f} µs of CPU a row, in batches of {batch}")
             await time_pages(gateway)
         finally:
             await gateway.stop()

@@ -122,7 +122,8 @@ async def soak(http, gateway, db):
 
     async with probing(http, "100,000 requests in 10,000 conversations") as report:
         await asyncio.gather(*map(lane, range(100)))
-        report.append(f"MB after each 10,000: {' '.join(sizes)}")
+        log = (await (await http.get("/healthz")).json())["log"]
+        report += [f"MB after each 10,000: {' '.join(sizes)}", f"{log['dropped']} rows dropped"]
 
 
 async def killed(http, gateway, db):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -10,6 +11,8 @@ T = TypeVar("T")
 
 logger = logging.getLogger("context_gateway")
 _heavy_work = ThreadPoolExecutor(2, "heavy")
+# A database that is away fails every task alike, and once in a while is enough to say so.
+_REPEAT_SECONDS = 10
 
 
 async def compute(heavy: bool, work: Callable[..., T], *arguments: Any) -> T:
@@ -24,6 +27,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
+        self._last_cause, self._repeat_after = "", 0.0
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -50,7 +54,10 @@ class Tasks:
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.warning("Background work failed: %s", describe(error))
+            cause, now = describe(error), time.monotonic()
+            if cause != self._last_cause or now > self._repeat_after:
+                self._last_cause, self._repeat_after = cause, now + _REPEAT_SECONDS
+                logger.warning("Background work failed: %s", cause)
 
 
 def describe(error: BaseException) -> str:

@@ -115,6 +115,18 @@ async def test_a_full_disk_fails_no_request_and_rows_arrive_once_there_is_room(g
     assert len(await gateway.logs()) == 3
 
 
+async def test_new_sessions_on_a_locked_database_leave_connections_for_others_and_are_saved_later(gateway, db):
+    names = [f"s{number}" for number in range(40)]
+    with closing(sqlite3.connect(db, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        await asyncio.gather(*(gateway.chat([user("Hi")], "sliding", session=name) for name in names))
+        assert gateway.services.database.engine.pool.checkedout() <= 2
+    async with asyncio.timeout(30):
+        while len(saved := await gateway.rows("SELECT session_id, state FROM sessions")) < len(names):
+            await asyncio.sleep(0.05)
+    assert {row["session_id"]: json.loads(row["state"]) for row in saved} == {key: {"mode": "sliding"} for key in names}
+
+
 @pytest.mark.storage
 async def test_requests_go_on_while_the_database_server_is_away(gateway, upstream, db):
     if not db.startswith("postgresql"):

@@ -125,6 +125,23 @@ async def test_the_app_reads_and_overrides_the_state_of_its_own_session_only(gat
 
 
 @pytest.mark.storage
+async def test_requests_that_save_their_mode_overwrite_no_value_of_the_app(start):
+    one, two = await start(), await start()
+
+    async def set_values():
+        for number in range(30):
+            await one.http.patch("/gateway/sessions/s/task", json={"slots": {f"slot{number}": number}})
+
+    async def switch_modes():
+        for mode in ("sliding", "summary") * 15:
+            await two.chat([user("Hi")], mode, session="s")
+
+    await asyncio.gather(set_values(), switch_modes())
+    state = await (await one.http.get("/gateway/sessions/s")).json()
+    assert (state["mode"], state["set_by_app"]) == ("summary", {f"slot{number}": number for number in range(30)})
+
+
+@pytest.mark.storage
 async def test_concurrent_updates_from_two_processes_lose_nothing(spawn):
     async with spawn() as one, spawn() as two:
 

@@ -5,7 +5,7 @@ import os
 import secrets
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from itertools import chain
@@ -15,13 +15,16 @@ from typing import Any
 import aiosqlite
 from sqlalchemy import Connection, Executable, Row, Table, event, inspect, make_url, select, text
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from gateway.background import Tasks, describe
 from gateway.errors import UsageError
 from gateway.knowledge.schema import create_text_index
 from gateway.store import schema
+
+#: SQL and its parameters, as the driver takes them.
+Statement = tuple[str, Any]
 
 
 class StoreUnavailable(Exception):
@@ -30,10 +33,14 @@ class StoreUnavailable(Exception):
 
 #: asyncpg raises its own errors, unwrapped, while it connects; `Database` turns those into StoreUnavailable.
 STORE_ERRORS = (SQLAlchemyError, sqlite3.Error, OSError, StoreUnavailable)
+#: Those among them that a row itself causes, so that trying it again cannot help.
+ROW_ERRORS = (DataError, IntegrityError, sqlite3.DataError, sqlite3.IntegrityError)
 _LOOKUP_SECONDS = 0.5
 _REST_SECONDS = 2
 _BUSY_SECONDS = 5
-_ROWS_AT_ONCE, _FEW_ROWS = (256, 64, 16), 16
+# A few fixed sizes, so that prepared statements are reused.
+_ROWS_AT_ONCE = (256, 64, 16, 4, 1)
+_MAX_WAITING_CHANGES = 2000
 _PRAGMAS = (
     "PRAGMA journal_mode=WAL",
     "PRAGMA synchronous=NORMAL",
@@ -79,6 +86,7 @@ class Database:
         self._direct: sqlite3.Connection | None = None
         self._single: aiosqlite.Connection | None = None
         self._connecting = asyncio.Lock()
+        self._waiting_changes = 0
         self._resting_until = 0.0
         self._statements: dict[Any, str] = {}
 
@@ -124,13 +132,15 @@ class Database:
         """A transaction. On SQLite it holds the write lock from the start, so what it reads stays true."""
         async with self.read() as connection, connection.begin():
             if self.is_sqlite:
-                await connection.exec_driver_sql("BEGIN IMMEDIATE")
+                await self.run(connection, [("BEGIN IMMEDIATE", ())])
             yield connection
 
-    async def lock(self, connection: AsyncConnection, number: int, shared: bool = False) -> None:
+    def locking(self, number: int, shared: bool = False) -> list[Statement]:
         """Held to the transaction's end. SQLite's write lock already excludes every other writer."""
-        if not self.is_sqlite:
-            await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({number})")
+        return [] if self.is_sqlite else [(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({number})", ())]
+
+    async def lock(self, connection: AsyncConnection, number: int, shared: bool = False) -> None:
+        await self.run(connection, self.locking(number, shared))
 
     async def rows(self, statement: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
         async with self.read() as connection:
@@ -160,30 +170,45 @@ class Database:
 
         return postgresql.insert(table)
 
-    async def insert_new(self, connection: AsyncConnection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-        """Whole rows in column order, straight to the driver. Rows that exist are left alone."""
+    def inserts(self, table: Table, rows: Sequence[tuple[Any, ...]]) -> list[Statement]:
+        """For whole rows in column order. Rows that exist are left alone."""
         if not rows:
-            return
+            return []
         if table not in self._statements:
             statement = self.insert(table).on_conflict_do_nothing().inline()
             self._statements[table] = str(statement.compile(dialect=self.engine.dialect))
         sql = self._statements[table]
-        if not self.is_sqlite or len(rows) < _FEW_ROWS:
-            await connection.exec_driver_sql(sql, list(rows))
+        return list(_in_bulk(sql, rows)) if self.is_sqlite else [(sql, list(rows))]
+
+    async def insert_new(self, connection: AsyncConnection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        await self.run(connection, self.inserts(table, rows))
+
+    async def run(self, connection: AsyncConnection, statements: Sequence[Statement]) -> None:
+        """On SQLite they go to the driver's thread together.
+
+        Each trip back would cost a turn of the event loop, which is long under load, with the write lock held.
+        """
+        if not self.is_sqlite:
+            for statement in statements:
+                await connection.exec_driver_sql(*statement)
             return
-        # With a statement for each row, sqlite3 would contend for the interpreter's lock after every one.
-        one_row = f"({', '.join('?' * len(rows[0]))})"
-        done = 0
-        while len(rows) - done >= _FEW_ROWS:
-            # A few fixed sizes, so that prepared statements are reused.
-            size = next(size for size in _ROWS_AT_ONCE if size <= len(rows) - done)
-            values = tuple(chain.from_iterable(rows[done : done + size]))
-            await connection.exec_driver_sql(sql.replace(one_row, ", ".join([one_row] * size)), values)
-            done += size
-        await self.insert_new(connection, table, rows[done:])
+        driver: Any = (await connection.get_raw_connection()).driver_connection
+        queued = [driver.execute_fetchall(*statement) for statement in statements]
+        for outcome in await asyncio.gather(*queued, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
 
     async def change(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
         """One statement as its own transaction. On SQLite that is one trip to the driver's thread, not ten."""
+        if self._waiting_changes >= _MAX_WAITING_CHANGES:
+            raise StoreUnavailable("too many writes are waiting")
+        self._waiting_changes += 1
+        try:
+            return await self._change(sql, parameters)
+        finally:
+            self._waiting_changes -= 1
+
+    async def _change(self, sql: str, parameters: dict[str, Any]) -> Sequence[Sequence[Any]]:
         if self.path is None:
             async with self.write() as connection:
                 result = await connection.execute(text(sql), parameters)
@@ -206,6 +231,15 @@ class Database:
                 await self.insert_new(connection, schema.meta, [(name, secrets.token_urlsafe(24))])
             found = await self.rows(query)
         return str(found[0][0])
+
+
+def _in_bulk(sql: str, rows: Sequence[tuple[Any, ...]]) -> Iterator[Statement]:
+    """With a statement for each row, sqlite3 would contend for the interpreter's lock after every one."""
+    one_row, done = f"({', '.join('?' * len(rows[0]))})", 0
+    while done < len(rows):
+        size = next(size for size in _ROWS_AT_ONCE if size <= len(rows) - done)
+        yield sql.replace(one_row, ", ".join([one_row] * size)), tuple(chain.from_iterable(rows[done : done + size]))
+        done += size
 
 
 def _tune_sqlite(connection: Any, _: object) -> None:

@@ -1,6 +1,7 @@
 """The only state keyed by session: what an app or the operator sets itself."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,10 @@ from middleware.task_state import TaskState
 
 MAX_STATE_BYTES = 256 * 1024
 _WRITE_WAIT = 0.25
+_SWAP = """
+    INSERT INTO sessions (tenant, session_id, updated_at, state) VALUES (:tenant, :session, :now, :new)
+    ON CONFLICT (tenant, session_id) DO UPDATE SET updated_at = excluded.updated_at, state = excluded.state
+    WHERE sessions.state = :old RETURNING 1"""
 
 
 class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,6 +45,13 @@ EMPTY = SessionState()
 _decode = msgspec.json.Decoder(SessionState).decode
 
 
+def _encode(state: SessionState) -> str:
+    if len(encoded := msgspec.json.encode(state)) > MAX_STATE_BYTES:
+        problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
+        raise BadRequest(problem, "session_too_large", status=413)
+    return encoded.decode()
+
+
 class Sessions:
     def __init__(self, database: Database, tasks: Tasks) -> None:
         self._database = database
@@ -49,9 +61,12 @@ class Sessions:
         self._saving: set[tuple[str, str]] = set()
 
     async def get(self, tenant: str, session_id: str) -> SessionState:
+        return _decode(await self._stored(tenant, session_id))
+
+    async def _stored(self, tenant: str, session_id: str) -> str:
         sql = "SELECT state FROM sessions WHERE tenant = :tenant AND session_id = :session"
         rows = await self._database.lookup(sql, tenant=tenant, session=session_id)
-        return _decode(rows[0][0]) if rows else EMPTY
+        return rows[0][0] if rows else "{}"
 
     async def for_request(self, call: Call, session_id: str) -> SessionState:
         try:
@@ -86,11 +101,7 @@ class Sessions:
             await database.insert_new(connection, sessions, [(tenant, session_id, database.timestamp(0), "{}")])
             stored = await connection.execute(select(sessions.c.state).where(row).with_for_update())
             state = change(_decode(stored.scalar_one()))
-            encoded = msgspec.json.encode(state)
-            if len(encoded) > MAX_STATE_BYTES:
-                problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
-                raise BadRequest(problem, "session_too_large", status=413)
-            await connection.execute(update(sessions).where(row).values(state=encoded.decode(), updated_at=utc()))
+            await connection.execute(update(sessions).where(row).values(state=_encode(state), updated_at=utc()))
         return state
 
     def _save_soon(self, key: tuple[str, str]) -> None:
@@ -99,10 +110,14 @@ class Sessions:
             self._tasks.spawn(self._save(key))
 
     async def _save(self, key: tuple[str, str]) -> None:
+        """Every new session writes, so this holds no lock while it waits: it swaps, and tries again if beaten."""
         try:
             while fields := self._unsaved.get(key):
-                await self.change(*key, lambda state: msgspec.structs.replace(state, **fields))
-                if self._unsaved.get(key) is fields:
+                old = await self._stored(*key)
+                new = _encode(msgspec.structs.replace(_decode(old), **fields))
+                now = self._database.timestamp(time.time())
+                swapped = await self._database.change(_SWAP, tenant=key[0], session=key[1], now=now, old=old, new=new)
+                if swapped and self._unsaved.get(key) is fields:
                     self._unsaved.discard(key)
         finally:
             self._saving.discard(key)

@@ -4,8 +4,7 @@ The sums are worked out by the database, from one definition: for a batch that i
 deleted, and for a report on the rows themselves.
 """
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,9 +23,8 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.store.database import Database
+from gateway.store.database import Database, Statement
 from gateway.store.schema import HISTOGRAMS, call_totals, logs, model_calls, request_totals
 from middleware.cache import MIB, ByteCache
 from middleware.codec import dumps
@@ -145,11 +143,8 @@ class Totals:
         self._database = database
         self._requests_with_calls: ByteCache[str, bool] = ByteCache(2 * MIB)
 
-    @asynccontextmanager
-    async def adding(
-        self, connection: AsyncConnection, rows: Sequence[dict[str, Any]], calls: Sequence[tuple[Any, ...]]
-    ) -> AsyncIterator[None]:
-        """Wraps the insertion of these rows of `logs` and `model_calls`.
+    def inserts(self, rows: Sequence[dict[str, Any]], calls: Sequence[tuple[Any, ...]]) -> list[Statement]:
+        """For these rows of `logs` and `model_calls`, with their sums.
 
         A call counts under its request's mode, but may be written first. So a request's calls are taken away
         and added again whenever either kind of row arrives.
@@ -161,16 +156,18 @@ class Totals:
             self._requests_with_calls.put(request_id, True)
         if self._requests_with_calls.bytes:
             callers.update(filter(self._requests_with_calls.get, ids))
-        if callers:
-            await self._database.lock(connection, _CALLS_LOCK)
-            await self._run(connection, remove_calls, list(callers))
-        yield
-        await self._run(connection, add_calls, list(callers))
-        await self._run(connection, add_requests, ids)
+        database = self._database
+        return [
+            *(database.locking(_CALLS_LOCK) if callers else ()),
+            *self._for(remove_calls, list(callers)),
+            *database.inserts(logs, [tuple(row.values()) for row in rows]),
+            *database.inserts(model_calls, calls),
+            *self._for(add_calls, list(callers)),
+            *self._for(add_requests, ids),
+        ]
 
-    async def _run(self, connection: AsyncConnection, statement: str, ids: list[str]) -> None:
-        if ids:
-            await connection.exec_driver_sql(statement, (dumps(ids).decode() if self._database.is_sqlite else ids,))
+    def _for(self, sql: str, ids: list[str]) -> list[Statement]:
+        return [(sql, (dumps(ids).decode() if self._database.is_sqlite else ids,))] if ids else []
 
     @cached_property
     def _statements(self) -> list[str]:

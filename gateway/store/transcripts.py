@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.background import compute
 from gateway.call import Call
-from gateway.store.database import Database
+from gateway.store.database import Database, Statement
 from gateway.store.schema import details, links, messages
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, fingerprint
@@ -109,7 +109,7 @@ class Transcripts:
             self._queued.put(link, True)
         return Chain(call, items, hashes, first, stored)
 
-    async def write(self, connection: AsyncConnection, chains: list[Chain]) -> None:
+    async def inserts(self, connection: AsyncConnection, chains: list[Chain]) -> list[Statement]:
         """What was queued may since have been dropped or deleted, so each list's footing is checked."""
         assumed: set[bytes] = set()
         promised: set[bytes] = set()
@@ -124,8 +124,7 @@ class Transcripts:
             present.update(await connection.scalars(select(links.c.hash).where(among)))
         heavy = any(chain.call.heavy for chain in chains)
         message_rows, link_rows = await compute(heavy, _new_rows, chains, present)
-        await self._database.insert_new(connection, messages, message_rows)
-        await self._database.insert_new(connection, links, link_rows)
+        return self._database.inserts(messages, message_rows) + self._database.inserts(links, link_rows)
 
 
 def _new_rows(chains: list[Chain], present: set[bytes]) -> tuple[list[tuple[Any, ...]], list[tuple[Any, ...]]]:

@@ -8,14 +8,13 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Integer, Text, cast
-from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.background import describe, logger, pause
 from gateway.exchange import Exchange
 from gateway.memory.model_calls import OwnCall
 from gateway.store import schema
-from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.database import ROW_ERRORS, STORE_ERRORS, Database
 from gateway.store.ledger import Ledger, Unsettled
 from gateway.store.rows import log_row, model_call_row
 from gateway.store.totals import Totals
@@ -29,7 +28,8 @@ QUEUE_BYTES = 256 * MIB
 DROPPED = "dropped_log_rows"
 #: Held shared by writers and exclusively by deletions, so that no link is deleted while one is added to it.
 CONTENT_LOCK = 0x6374_7802
-_BATCH_ROWS = 500
+# A batch takes a fixed number of turns of the event loop, so a small one falls behind when those are long.
+_BATCH_ROWS = 4000
 _ROW_BYTES = 4000
 _FRESH_ROWS, _FRESH_BYTES = 24, 4 * MIB
 
@@ -92,7 +92,7 @@ class LogWriter:
                 try:
                     await self._write(batch)
                 except Exception as error:
-                    if isinstance(error, STORE_ERRORS) and not isinstance(error, DataError | IntegrityError):
+                    if isinstance(error, STORE_ERRORS) and not isinstance(error, ROW_ERRORS):
                         return self._report(describe(error))
                     if len(batch) != 1:
                         size = 1  # one bad row must not take the others with it
@@ -148,12 +148,10 @@ class LogWriter:
         async with database.write() as connection:
             await database.lock(connection, CONTENT_LOCK, shared=True)
             await self._ledger.settle(connection, [(e.row, e.unsettled) for e in batch if e.row and e.unsettled])
-            await self._transcripts.write(connection, [chain for entry in batch for chain in entry.chains])
-            await database.insert_new(connection, schema.details, [e.detail for e in batch if e.detail])
-            rows, calls = [e.row for e in batch if e.row], [e.model_call for e in batch if e.model_call]
-            async with self._totals.adding(connection, rows, calls):
-                await database.insert_new(connection, schema.logs, [tuple(row.values()) for row in rows])
-                await database.insert_new(connection, schema.model_calls, calls)
+            content = await self._transcripts.inserts(connection, [chain for e in batch for chain in e.chains])
+            details = database.inserts(schema.details, [e.detail for e in batch if e.detail])
+            rows = self._totals.inserts([e.row for e in batch if e.row], [e.model_call for e in batch if e.model_call])
+            await database.run(connection, content + details + rows)
             if drops:
                 await self._count_drops(connection, drops)
         self._unsaved_drops -= drops
