@@ -8,6 +8,7 @@ from gateway.upstream.tokenizers import load_tokenizer
 from middleware.text.facts import find_facts
 from middleware.text.intent import asking_part, is_small_talk, refers_back
 from middleware.text.sentences import sentences
+from middleware.text.terms import terms
 from middleware.text.topics import relation
 from tests.support import rules
 
@@ -145,3 +146,10 @@ def test_counting_by_words_gives_tiktokens_own_count(words):
     for name in ("o200k_base", "cl100k_base"):
         for sample in (text, " ".join(text.split()), f" {text.replace('  ', ' x ')} "):
             assert load_tokenizer(name).count(sample) == len(rules.encoding(name).encode_ordinary(sample))
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["Running", "the", "went", "A_1", "x" * 41, " ", "’", "—", "…", "‼", "🎻", "-"])))
+def test_english_has_the_same_terms_beside_chinese_as_alone(pieces):
+    text = "".join(pieces)
+    assert terms(f"{text} 琴") == [*terms(text), "琴"]

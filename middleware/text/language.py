@@ -12,6 +12,6 @@ _LATIN_WORD = re.compile("[A-Za-z]+")
 def language(text: str) -> Language:
     """The language for the gateway's own headings: Chinese, or else English."""
     sample = text[:2000]
-    if sample.isascii() or _KANA.search(sample):
+    if sample.isascii() or not _HAN_CHARACTER.search(sample) or _KANA.search(sample):
         return "en"
     return "zh" if len(_HAN_CHARACTER.findall(sample)) > len(_LATIN_WORD.findall(sample)) else "en"

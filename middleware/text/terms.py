@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
-from itertools import filterfalse
 
 import Stemmer
 
@@ -13,7 +12,10 @@ from middleware.text.language import HAN
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
 _LONGEST_WORD = 40
 _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}})")
-_ASCII_WORDS = {code: chr(code).lower() if chr(code).isalnum() else " " for code in range(128)}
+_ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
+#: Dashes, curly quotes and emoji, which English text often holds.
+_TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
+_MAX_STEMS = 30_000  # words have a longest length, so this bounds the bytes too
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -39,15 +41,16 @@ STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛
 
 
 def terms(text: str) -> list[str]:
-    if text.isascii():  # the same result, faster
-        words = text.translate(_ASCII_WORDS).split()
+    plain = text if text.isascii() else _TYPOGRAPHY.sub(" ", text)
+    if plain.isascii():  # the same result, faster
+        words = plain.encode().translate(_ASCII_WORDS).split()
         if max(map(len, words), default=0) <= _LONGEST_WORD:
-            return list(map(_stem, filterfalse(STOP_WORDS.__contains__, words)))
+            return list(filter(None, map(_stem, words)))
     found: list[str] = []
     for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
         if word:
-            if word not in STOP_WORDS:
-                found.append(_stem(word))
+            if stem := _stem(word.encode()):
+                found.append(stem)
             continue
         unspaced = unspaced.translate(_simplified())
         found += [character for character in unspaced if character not in STOP_CHARACTERS]
@@ -65,10 +68,20 @@ def folded(text: str) -> str:
     return text if text.isascii() else text.translate(_simplified())
 
 
-@lru_cache(maxsize=30_000)  # words have a longest length, so this is bounded in bytes too
-def _stem(word: str) -> str:
-    # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
-    return str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
+class _Stems(dict[bytes, str]):
+    """A stop word's stem is empty."""
+
+    def __missing__(self, encoded: bytes) -> str:
+        if len(self) >= _MAX_STEMS:
+            self.clear()
+        word = encoded.decode()
+        # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
+        stem = "" if word in STOP_WORDS else str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
+        self[encoded] = stem
+        return stem
+
+
+_stem = _Stems().__getitem__
 
 
 @cache
