@@ -17,7 +17,10 @@ _SCAN_BYTES = 1 << 18
 
 
 def dumps(value: object) -> bytes:
-    return _encode(value).encode("utf-8", "backslashreplace")
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return _encode(value).encode("utf-8", "backslashreplace")  # slower, but it takes unpaired surrogates
 
 
 def loads(data: bytes) -> Any:

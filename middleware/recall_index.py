@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -24,8 +24,9 @@ _MAX_INDEXED_CHARACTERS = 2_000_000
 _K1, _B = 1.2, 0.75
 # Rare words say more about which turn is meant than plain BM25 credits them with.
 _RARITY_POWER = 1.3
-# A posting packs an entry's number with the term's count in it.
-_COUNT_BITS = 4
+# A posting is one integer: most of the term's hash, an entry's number, and the term's count in that entry.
+_NUMBER_BITS, _COUNT_BITS = 22, 4
+_PLACE = (1 << _NUMBER_BITS + _COUNT_BITS) - 1
 _MAX_COUNT = (1 << _COUNT_BITS) - 1
 
 
@@ -38,7 +39,8 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class RecallIndex:
     entries: list[Entry] = field(default_factory=list)
-    postings: dict[str, bytes] = field(default_factory=dict)
+    #: Sorted. A dictionary of terms would cost more to copy at each cut than the new turns do to index.
+    postings: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     lengths: Scores = field(default_factory=lambda: np.zeros(0))
     #: Rough tokens of each entry, for ranking by value for money.
     costs: Scores = field(default_factory=lambda: np.zeros(0))
@@ -47,50 +49,50 @@ class RecallIndex:
 
     @property
     def size(self) -> int:
-        return 160 * len(self.postings) + 400 * len(self.entries) + 12 * int(self.costs.sum())
+        return self.postings.nbytes + 400 * len(self.entries) + 12 * int(self.costs.sum())
 
     def extended(self, conversation: Conversation, start: int, end: int, documents_only: bool) -> "RecallIndex":
-        entries, lengths, costs = list(self.entries), [], []
-        added: defaultdict[str, list[int]] = defaultdict(list)
+        entries, found, lengths, costs = list(self.entries), [], [], []
         for index in range(start, end):
             message = conversation.messages[index]
             whole = message.tokens <= DOCUMENT_TOKENS
             if message.role == "system" or not message.text.strip() or (documents_only and whole):
                 continue
             for text in [message.text] if whole else _passages(message):
-                found = terms(text)
-                number = len(entries) << _COUNT_BITS
-                for term, count in Counter(found).items():
-                    added[term].append(number | (count if count < _MAX_COUNT else _MAX_COUNT))
+                found.append(own := array("q", map(hash, terms(text))))
                 entries.append(Entry(index, text, whole))
-                lengths.append(len(found))
+                lengths.append(len(own))
                 costs.append(message.tokens * len(text) / len(message.text))
-        postings = dict(self.postings)
-        for term, numbers in added.items():
-            postings[term] = postings.get(term, b"") + array("i", numbers).tobytes()
-        return RecallIndex(
-            entries,
-            postings,
-            np.append(self.lengths, lengths),
-            np.append(self.costs, costs),
-            dict(self.quoted),
-        )
+        numbers = np.arange(len(self.entries), len(entries)).repeat(lengths) << _COUNT_BITS
+        added, counts = np.unique(np.frombuffer(b"".join(found), np.int64) & ~_PLACE | numbers, return_counts=True)
+        postings = np.concatenate((self.postings, added | np.minimum(counts, _MAX_COUNT)))
+        postings.sort(kind="stable")  # which merges the two sorted runs
+        lengths_so_far, costs_so_far = np.append(self.lengths, lengths), np.append(self.costs, costs)
+        return RecallIndex(entries, postings, lengths_so_far, costs_so_far, dict(self.quoted))
 
-    def rarity(self, term: str) -> float:
-        return _rarity(len(self.entries), len(self.postings.get(term, b"")) // 4)
+    def holders(self, wanted: Iterable[str]) -> list[int]:
+        """How many entries hold each term."""
+        return [end - start for start, end in self._spans(wanted)]
+
+    def rarity(self, holders: int) -> float:
+        return _rarity(len(self.entries), holders)
 
     def scores(self, query: dict[str, float]) -> tuple[Scores, float]:
         """Each entry's score, and what an ordinary entry holding every term would score."""
-        size = len(self.entries)
-        lists = [self.postings.get(term, b"") for term in query]
-        holders = [len(postings) >> 2 for postings in lists]
+        size, lists = len(self.entries), [self.postings[start:end] for start, end in self._spans(query)]
+        holders = list(map(len, lists))
         weights = [weight * _rarity(size, count) for weight, count in zip(query.values(), holders, strict=True)]
         if not any(holders):
             return np.zeros(size), sum(weights)
-        packed = np.frombuffer(b"".join(lists), dtype=np.int32)
+        packed = np.concatenate(lists) & _PLACE
         numbers, counts = packed >> _COUNT_BITS, packed & _MAX_COUNT
         gains = np.array(weights).repeat(holders) * (_K1 + 1) * counts / (counts + self._norms[numbers])
         return np.bincount(numbers, gains, size).astype(np.float64, copy=False), sum(weights)
+
+    def _spans(self, wanted: Iterable[str]) -> list[list[int]]:
+        bounds = [(code & ~_PLACE, code | _PLACE) for code in map(hash, wanted)]
+        spans: list[list[int]] = self.postings.searchsorted(bounds).tolist()
+        return spans
 
     @cached_property
     def _norms(self) -> Scores:

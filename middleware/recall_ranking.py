@@ -1,6 +1,6 @@
 """Orders the entries of a recall index for one question."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,12 +54,13 @@ def rank(
 
 def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:
     """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
-    weights: Counter[str] = Counter()
+    weights: defaultdict[str, float] = defaultdict(float)
     for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
-        for term in dict.fromkeys(terms(index.entries[number].text)):
-            if term not in query and len(index.postings[term]) > 4:
-                weights[term] += scores[number] * index.rarity(term)
-    return dict(weights.most_common(_FEEDBACK_TERMS))
+        others, score = dict.fromkeys(terms(index.entries[number].text)), float(scores[number])
+        for term, holders in zip(others, index.holders(others), strict=True):
+            if holders > 1 and term not in query:
+                weights[term] += score * index.rarity(holders)
+    return dict(sorted(weights.items(), key=lambda item: -item[1])[:_FEEDBACK_TERMS])
 
 
 def _standing_out(similarities: Sequence[float]) -> Scores:

@@ -58,22 +58,25 @@ def by_words(length: Callable[[str], int]) -> Callable[[str], int]:
     No token of its spans a single space between two words, so each word's count can be remembered.
     """
 
-    class Words(dict[str, int]):
-        def __missing__(self, word: str) -> int:
-            if len(self) >= _MAX_WORDS:
-                self.clear()
-            tokens = length(f" {word}")
-            if len(word) <= _LONGEST_WORD:
-                self[word] = tokens
-            return tokens
+    def remembered(before: str, capacity: int) -> Callable[[str], int]:
+        class Words(dict[str, int]):
+            def __missing__(self, word: str) -> int:
+                if len(self) >= capacity:
+                    self.clear()
+                tokens = length(before + word)
+                if len(word) <= _LONGEST_WORD:
+                    self[word] = tokens
+                return tokens
 
-    spaced = Words().__getitem__
+        return Words().__getitem__
+
+    opening, spaced = remembered("", _MAX_WORDS // 10), remembered(" ", _MAX_WORDS)
 
     def count(text: str) -> int:
         first, *rest = text.split(" ")
         if not _SHORTEST_PROSE < len(text) < _LONGEST_AVERAGE_WORD * len(rest) or _WHITESPACE_RUN.search(text):
             return length(text)
-        return (length(first) if first else 0) + sum(map(spaced, rest))
+        return opening(first) + sum(map(spaced, rest))
 
     return count
 

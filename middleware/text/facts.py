@@ -25,6 +25,7 @@ class Fact(NamedTuple):
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
+_WEEKDAY = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
 _NUMBER = r"\d(?:[\d,]{0,20}\d)?(?:\.\d+)?"
 _HAN_NUMBER = "[零一二两三四五六七八九十百千万亿]"
 _START, _END = r"(?<![A-Za-z0-9_])", r"(?![A-Za-z0-9_])"
@@ -38,7 +39,7 @@ _KINDS = {
         rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?(?![\d-])|\d\d?/\d\d?/\d{{2,4}}{_END}|(?:\d{{4}}年)?\d\d?月\d\d?[日号]"
         rf"|{_MONTH} {_DAY}{_END}(?:,? \d{{4}})?|{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}})?"
         r"|\d\d?[:：]\d\d(?: ?[apAP]\.?[mM]\b)?|\d\d? ?(?:[apAP]\.?[mM]\b|o'clock|点半?)"
-        r"|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b",
+        rf"|{_WEEKDAY.pattern}",
         rf"{_HAN_NUMBER}{{1,2}}月{_HAN_NUMBER}{{1,3}}[日号]|(?:周|星期|礼拜)[一二三四五六日天]"
         rf"|(?:[上下中]午|早上|晚上|凌晨)(?:\d\d?|{_HAN_NUMBER}{{1,2}})[点时]半?",
     ),
@@ -125,7 +126,8 @@ def find_facts(text: str, rules: bool = True) -> list[Fact]:
         text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
     values, lower = _may_hold_value(text), text.lower().replace("’", "'")
     codes = rules and _PLAIN_CODE_HINT.search(text) is not None
-    rules = rules and (any(map(lower.__contains__, _RULE_HINTS)) or not lower.isascii())
+    hints = list(filter(lower.__contains__, _RULE_HINTS)) if rules else []
+    rules = rules and (bool(hints) or not lower.isascii())
     if not (values or codes or rules):
         return []
     facts = []
@@ -135,12 +137,12 @@ def find_facts(text: str, rules: bool = True) -> list[Fact]:
         if codes:
             facts += _labelled_codes(sentence)
         if rules:
-            facts += _statements(sentence)
+            facts += _statements(sentence, hints)
     return facts
 
 
 def _may_hold_value(text: str) -> bool:
-    return "day" in text or _MAY_HOLD_VALUE.search(text) is not None
+    return bool(_MAY_HOLD_VALUE.search(text) or ("day" in text and _WEEKDAY.search(text)))
 
 
 def _values(sentence: str) -> list[Fact]:
@@ -167,10 +169,10 @@ def _labelled_codes(sentence: str) -> list[Fact]:
     return facts
 
 
-def _statements(sentence: str) -> list[Fact]:
+def _statements(sentence: str, hints: list[str]) -> list[Fact]:
     facts = []
     lower = sentence.lower().replace("’", "'")
-    english, chinese = any(map(lower.__contains__, _RULE_HINTS)), not lower.isascii()
+    english, chinese = any(map(lower.__contains__, hints)), not lower.isascii()
     if (english or chinese) and (name := _IDENTITY.search(lower)):
         quote = _quote(sentence, *name.span())
         facts.append(Fact("identity", quote, quote, _NAMED_WEIGHT))
