@@ -141,6 +141,16 @@ async def test_a_running_gateway_sees_changes_and_only_they_are_stored(stocked, 
     assert (await ask(gateway, "Aurora kettle"))[0] == []
 
 
+@pytest.mark.storage
+async def test_a_common_word_is_looked_up_in_few_pages_on_postgresql(gateway, tmp_path):
+    if gateway.services.database.is_sqlite:
+        pytest.skip("FTS5 reads no rows")
+    records = (json.dumps({"id": n, "text": " ".join(f"w{n + i}" for i in range(60))}) for n in range(200))
+    (tmp_path / "many.jsonl").write_text("\n".join(records))
+    assert (await add(gateway, tmp_path / "many.jsonl")).passages_added >= 200
+    assert (await gateway.rows("SELECT pg_relation_size('kb_index') / 8192 AS pages"))[0]["pages"] <= 5
+
+
 async def test_the_cache_is_keyed_by_terms_and_synonyms(stocked):
     gateway = await stocked(knowledge={"synonyms": {"refund": ["money back"], "保价": ["保险"]}})
     assert (await ask(gateway, "Money back?", session="one"))[0] == ["docs/policies.md"]

@@ -73,5 +73,8 @@ def create_text_index(connection: Connection) -> None:
         options = "content='', detail=none, columnsize=0, tokenize=ascii"
         connection.exec_driver_sql(f"CREATE VIRTUAL TABLE kb_index USING fts5(terms, {options})")
     else:
-        connection.exec_driver_sql("CREATE TABLE kb_index (rowid integer PRIMARY KEY, terms tsvector NOT NULL)")
+        # A lookup visits the row of every match, so rows must be small. Only a row over 2 kB has its values moved
+        # out of line, and `ballast`, which then compresses to a few bytes, makes every row one.
+        columns = "rowid integer PRIMARY KEY, terms tsvector NOT NULL, ballast text DEFAULT repeat(' ', 2100)"
+        connection.exec_driver_sql(f"CREATE TABLE kb_index ({columns}) WITH (toast_tuple_target = 128)")
         connection.exec_driver_sql("CREATE INDEX ix_kb_index_terms ON kb_index USING gin (terms)")
