@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -20,6 +20,16 @@ async def compute(heavy: bool, work: Callable[..., T], *arguments: Any) -> T:
     if heavy:
         return await asyncio.get_running_loop().run_in_executor(_heavy_work, work, *arguments)
     return work(*arguments)
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """The results in order. The first failure is raised only once all have ended, so nothing is left running."""
+    results = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 class Tasks:

@@ -1,12 +1,13 @@
-"""The one cache type: bounded in bytes, and safe to share with worker threads."""
+"""Caches that are bounded in bytes, and safe to share with worker threads."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from threading import Lock
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+Word = TypeVar("Word", bound=str | bytes)
 
 MIB = 1 << 20
 _ENTRY_OVERHEAD = 250
@@ -53,3 +54,18 @@ class ByteCache(Generic[K, V]):
     def _remove(self, key: K) -> None:
         if (entry := self._entries.pop(key, None)) is not None:
             self.bytes -= entry[1]
+
+
+def word_cache(compute: Callable[[Word], V], capacity: int, longest: int) -> Callable[[Word], V]:
+    """For a function that runs on every word: a hit is a bare dictionary lookup. When full, it starts again."""
+
+    class Words(dict[Word, V]):
+        def __missing__(self, word: Word) -> V:
+            if len(self) >= capacity:
+                self.clear()
+            value = compute(word)
+            if len(word) <= longest:
+                self[word] = value
+            return value
+
+    return Words().__getitem__

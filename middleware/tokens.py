@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from middleware.cache import word_cache
 from middleware.text.sentences import sentences
 
 MESSAGE_FRAMING = 4
@@ -57,20 +58,8 @@ def by_words(length: Callable[[str], int]) -> Callable[[str], int]:
 
     No token of its spans a single space between two words, so each word's count can be remembered.
     """
-
-    def remembered(before: str, capacity: int) -> Callable[[str], int]:
-        class Words(dict[str, int]):
-            def __missing__(self, word: str) -> int:
-                if len(self) >= capacity:
-                    self.clear()
-                tokens = length(before + word)
-                if len(word) <= _LONGEST_WORD:
-                    self[word] = tokens
-                return tokens
-
-        return Words().__getitem__
-
-    opening, spaced = remembered("", _MAX_WORDS // 10), remembered(" ", _MAX_WORDS)
+    opening = word_cache(length, _MAX_WORDS // 10, _LONGEST_WORD)
+    spaced: Callable[[str], int] = word_cache(lambda word: length(f" {word}"), _MAX_WORDS, _LONGEST_WORD)
 
     def count(text: str) -> int:
         first, *rest = text.split(" ")

@@ -1,6 +1,5 @@
 """Runs cases through a mode with the gateway's real rewrite, and scores what comes out."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gateway.background import all_of
 from gateway.call import Call
 from gateway.config import Config, build_config
 from gateway.errors import UsageError
@@ -158,9 +158,7 @@ class Bench:
             advance()
 
         # Answers already on their way are paid for, so they are awaited and kept even if one stops the run.
-        for outcome in await asyncio.gather(*(answer(*asked) for asked in batch), return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
+        await all_of(answer(*asked) for asked in batch)
 
 
 def _score_prompt(dialogue: Dialogue, question: Question, rewrite: Rewrite, tally: Tally) -> Scored:

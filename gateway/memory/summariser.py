@@ -1,9 +1,8 @@
 """Writes one summary: the previous one plus newly dropped turns, folded as a tree when they are many."""
 
-import asyncio
 from dataclasses import dataclass
 
-from gateway.background import compute
+from gateway.background import all_of, compute
 from gateway.call import Call
 from gateway.memory.model_calls import CallFailed, Models, Question
 from middleware.conversation import Conversation
@@ -61,11 +60,7 @@ class Summariser:
         """In waves, so that a failure stops the spending."""
         results: list[str] = []
         for at in range(0, len(inputs), _PARALLEL_CALLS):
-            wave = [self._merge(*item) for item in inputs[at : at + _PARALLEL_CALLS]]
-            for outcome in await asyncio.gather(*wave, return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
-                results.append(outcome)
+            results += await all_of(self._merge(*item) for item in inputs[at : at + _PARALLEL_CALLS])
         return results
 
     async def _merge(self, summaries: list[str], turns: str) -> str:

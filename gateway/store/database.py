@@ -18,7 +18,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from gateway.background import Tasks, describe
+from gateway.background import Tasks, all_of, describe
 from gateway.errors import UsageError
 from gateway.knowledge.schema import create_text_index
 from gateway.store import schema
@@ -193,10 +193,7 @@ class Database:
                 await connection.exec_driver_sql(*statement)
             return
         driver: Any = (await connection.get_raw_connection()).driver_connection
-        queued = [driver.execute_fetchall(*statement) for statement in statements]
-        for outcome in await asyncio.gather(*queued, return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
+        await all_of(driver.execute_fetchall(*statement) for statement in statements)
 
     async def change(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
         """One statement as its own transaction. On SQLite that is one trip to the driver's thread, not ten."""

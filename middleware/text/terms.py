@@ -7,6 +7,7 @@ from importlib.resources import files
 
 import Stemmer
 
+from middleware.cache import word_cache
 from middleware.text.language import HAN
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
@@ -15,7 +16,7 @@ _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}})")
 _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
 #: Dashes, curly quotes and emoji, which English text often holds.
 _TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
-_MAX_STEMS = 30_000  # words have a longest length, so this bounds the bytes too
+_MAX_STEMS = 30_000
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -68,20 +69,14 @@ def folded(text: str) -> str:
     return text if text.isascii() else text.translate(_simplified())
 
 
-class _Stems(dict[bytes, str]):
+def _find_stem(encoded: bytes) -> str:
     """A stop word's stem is empty."""
-
-    def __missing__(self, encoded: bytes) -> str:
-        if len(self) >= _MAX_STEMS:
-            self.clear()
-        word = encoded.decode()
-        # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
-        stem = "" if word in STOP_WORDS else str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
-        self[encoded] = stem
-        return stem
+    word = encoded.decode()
+    # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
+    return "" if word in STOP_WORDS else str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
 
 
-_stem = _Stems().__getitem__
+_stem = word_cache(_find_stem, _MAX_STEMS, _LONGEST_WORD)
 
 
 @cache
