@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from gateway.config import build_config
+from gateway.engine.offline import Offline
 from gateway.evaluation.measures import Dialogue
-from gateway.offline import Offline
 
 #: 300 tokens.
 SYSTEM = {

@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import SETTINGS, SYSTEM, arguments, records
+from gateway.cli import kb_commands
 from gateway.config import build_config
-from gateway.knowledge import commands
-from gateway.offline import Offline
-from gateway.services import open_database
+from gateway.engine.offline import Offline
+from gateway.engine.services import open_database
 
 TARGETS = {"cmrc2018": 0.97, "xquad_en": 0.97, "xquad_zh": 0.97, "mtrag_un": 0.92, "kdconv": 0.82}
 #: Questions in the same language that a set's documents do not answer.
@@ -32,7 +32,7 @@ async def forwarded(offline, name, messages):
 
 
 async def measure(data, name, config):
-    report = await commands.add(config, [data / f"kb/{name}.docs.jsonl"], name, None, False)
+    report = await kb_commands.add(config, [data / f"kb/{name}.docs.jsonl"], name, None, False)
     assert not (report.failed or report.embedding_error), report
     questions = records(data / f"kb/{name}.questions.jsonl")
     unrelated = records(data / f"kb/{UNRELATED[name]}.questions.jsonl")[:150]

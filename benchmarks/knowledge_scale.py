@@ -19,8 +19,8 @@ import uvloop
 
 from benchmarks import processes
 from benchmarks.common import SETTINGS, arguments, records
+from gateway.cli import kb_commands
 from gateway.config import build_config
-from gateway.knowledge import commands
 from gateway.knowledge.library import list_collections
 from gateway.knowledge.views import operator_call
 
@@ -70,7 +70,7 @@ async def search(config, name, questions, relay):
     """Each question is new to the cache. Requests through the relay follow each, so both meet the same load."""
     body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}
     searches, relayed, stalls, right = [], [], [], 0
-    async with commands.opened(config) as (database, knowledge), aiohttp.ClientSession() as http:
+    async with kb_commands.opened(config) as (database, knowledge), aiohttp.ClientSession() as http:
         retrieval = await knowledge.retrieval()
 
         async def find(messages):

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from gateway.config import Config
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 
 # A shorter credential is a placeholder such as "none", and hiding it would mangle ordinary text.
 _SHORTEST_SECRET = 12

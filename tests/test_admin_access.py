@@ -3,8 +3,8 @@
 import aiohttp
 import pytest
 
-from gateway.server import admin_access
 from gateway.server.app import make_app
+from gateway.web import admin_access
 from tests.support.conversations import user
 from tests.support.gateway import ADMIN_TOKEN, KEY
 

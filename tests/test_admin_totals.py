@@ -5,10 +5,10 @@ import asyncio
 import openai
 import pytest
 
-from gateway.settings import LogSettings
+from gateway.config.settings import LogSettings
+from gateway.reports.queries import LogFilter
+from gateway.reports.report import read_lifetime, read_report
 from gateway.store.deletion import apply_retention, delete_session
-from gateway.store.queries import LogFilter
-from gateway.store.report import read_lifetime, read_report
 from tests.support.conversations import chat, requests_of, system, user
 from tests.support.upstream import error
 

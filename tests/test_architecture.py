@@ -11,8 +11,8 @@ from tests.support.process import ROOT
 #: Each package, and what it must not import.
 FORBIDDEN = {
     "middleware": ["gateway", "aiohttp", "sqlalchemy", "litellm", "asyncio", "sqlite3", "socket"],
-    "gateway/upstream": ["gateway.server", "gateway.store", "gateway.memory", "gateway.rewriter", "gateway.cli"],
-    "gateway/memory": ["gateway.server", "gateway.rewriter", "gateway.cli", "aiohttp"],
+    "gateway/upstream": ["gateway.server", "gateway.store", "gateway.memory", "gateway.engine.rewriter", "gateway.cli"],
+    "gateway/memory": ["gateway.server", "gateway.engine.rewriter", "gateway.cli", "aiohttp"],
     "gateway/store": ["gateway.server", "gateway.dashboard", "gateway.cli", "aiohttp"],
     "gateway/evaluation": ["gateway.server", "gateway.cli"],
     "gateway/server": ["gateway.cli"],

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from gateway.config import load_config
+from gateway.config.settings import Settings
 from gateway.server.run import listen
-from gateway.settings import Settings
 from tests.support.conversations import user
 from tests.support.upstream import chunk, stream
 

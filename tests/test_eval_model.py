@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gateway.evaluation import live
-from gateway.evaluation.cases import Question
+from gateway.evaluation.cases import Probe
 from gateway.evaluation.scoring import answer_score, interval
 from tests.support.conversations import user
 from tests.support.measuring import command as command
@@ -120,7 +120,7 @@ async def test_a_responses_request_is_asked_in_its_own_format(command, upstream,
 )
 def test_answer_scores(labels, answer, score):
     empty = {name: [] for name in ("evidence", "points", "avoid", "answers", "docs", "wrong_docs")}
-    assert answer_score(Question("?", True, "", switch=None, **empty | labels), answer) == score
+    assert answer_score(Probe("?", True, "", switch=None, **empty | labels), answer) == score
 
 
 def test_the_interval_is_wilsons():

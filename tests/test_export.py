@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gateway.cli import app
-from gateway.store import queries
+from gateway.reports import queries
 from tests.support.conversations import chat, user
 from tests.support.upstream import error
 from tests.test_admin_totals import PRICES, SLIDES, converse

@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 from sqlalchemy import event, make_url
 
-from gateway.explain import original_body
+from gateway.reports.explain import original_body
 from gateway.store.database import Database
 from gateway.store.transcripts import read_transcript
 from tests.support.conversations import chat, prose, user
@@ -199,7 +199,7 @@ async def test_a_flood_waits_for_a_slow_reader_who_is_dropped_in_the_end(start, 
 
 
 async def test_a_bug_in_a_layer_lets_the_request_through(gateway, upstream, monkeypatch):
-    monkeypatch.setattr("middleware.layers.facts.find_facts", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("middleware.memory.stated_facts.find_facts", lambda *_, **__: 1 / 0)
     messages = [*chat(60, seed="unseen"), user("Go on.")]
     response = await gateway.chat(messages, "summary", 2500)
     assert "the rewrite failed" in response.headers["X-Context-Warning"]

@@ -3,9 +3,9 @@
 import pytest
 
 from gateway.call import new_request_id
-from gateway.settings import LogSettings
+from gateway.config.settings import LogSettings
+from gateway.reports.queries import badly_rated
 from gateway.store import deletion
-from gateway.store.queries import badly_rated
 from tests.support.conversations import user
 from tests.support.gateway import KEY
 

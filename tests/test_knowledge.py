@@ -8,9 +8,10 @@ from urllib.parse import unquote
 import pytest
 from aiohttp import web
 
+from gateway.cli import kb_commands
 from gateway.config import load_config
-from gateway.knowledge import commands, local_model
-from gateway.knowledge.schema import INDEX_PREFIX
+from gateway.knowledge import local_model
+from gateway.store.knowledge_schema import INDEX_PREFIX
 from tests.support.gateway import ADMIN_TOKEN, KEY
 from tests.support.upstream import error
 
@@ -48,7 +49,7 @@ def docs(tmp_path):
 
 async def add(gateway, path, collection="default"):
     """As `kb add` does it, on connections of its own."""
-    return await commands.add(load_config(gateway.settings_file), [path], collection, None, False)
+    return await kb_commands.add(load_config(gateway.settings_file), [path], collection, None, False)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Files as people save them, and the `kb` commands."""
+"""Files as people save them, and the `kb` kb_commands."""
 
 import io
 import json
@@ -10,8 +10,8 @@ import docx
 import openpyxl
 import pytest
 
+from gateway.cli import kb_commands
 from gateway.config import build_config
-from gateway.knowledge import commands
 from gateway.knowledge.readers import Unreadable, read_sections
 from gateway.knowledge.splitting import Piece, split
 from gateway.upstream.tokenizers import load_tokenizer
@@ -146,7 +146,7 @@ async def test_files_of_one_name_stay_apart_and_a_broken_one_keeps_its_passages(
     config = build_config({"db": db, "upstream": "http://127.0.0.1:9/v1"})
 
     async def add(path):
-        return await commands.add(config, [tmp_path / path], "default", None, False)
+        return await kb_commands.add(config, [tmp_path / path], "default", None, False)
 
     for folder in ("one", "two"):
         (tmp_path / folder).mkdir()

@@ -13,13 +13,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
+from gateway.config.settings import LogSettings
 from gateway.errors import UsageError
-from gateway.explain import fates, forwarded_body, original_body
-from gateway.knowledge.schema import INDEX_PREFIX
-from gateway.settings import LogSettings
+from gateway.reports.explain import fates, forwarded_body, original_body
 from gateway.store import schema
 from gateway.store.database import Database, upgrade, utc
 from gateway.store.deletion import apply_retention, delete_session
+from gateway.store.knowledge_schema import INDEX_PREFIX
 from gateway.store.transcripts import read_transcript
 from tests.support.conversations import TOOLS, assistant, chat, prose, requests_of, system, tool_loop, user
 from tests.support.gateway import KEY

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.config import build_config
-from gateway.offline import Offline
+from gateway.engine.offline import Offline
 from middleware.codec import dumps, loads
 from tests.support import rules
 from tests.support.conversations import TOOLS, assistant, calls, chat, prose, result, system, user

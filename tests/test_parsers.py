@@ -9,8 +9,8 @@ from gateway.upstream.answer import AnswerReader
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.cache import ByteCache
 from middleware.errors import BadRequest
-from middleware.prompt import Prompt
-from middleware.request import Reader
+from middleware.history.request import Reader
+from middleware.rewrite.prompt import Prompt
 from middleware.wire import CHAT, RESPONSES
 from tests.support.conversations import chat
 from tests.support.upstream import chunk

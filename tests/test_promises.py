@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.config import build_config
-from gateway.offline import Offline
+from gateway.engine.offline import Offline
 from middleware.codec import dumps
 from tests.support import rules
 from tests.support.conversations import TOOLS, assistant, calls, prose, requests_of, result, system, user

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.codec import dumps
-from middleware.recall_index import RecallIndex
-from middleware.request import Reader
+from middleware.history.request import Reader
+from middleware.memory.recall_index import RecallIndex
 from middleware.text.terms import terms
 from middleware.wire import CHAT
 from tests.support.conversations import user

@@ -1,14 +1,14 @@
 import pytest
 import yaml
 
-from gateway.evaluation.tuning import Candidate, frontier, knee
+from gateway.evaluation.tuning import Trial, frontier, knee
 from tests.support.conversations import chat
 from tests.support.measuring import command as command
 from tests.support.measuring import locker_case, write_lines
 
 
 def curve(*points):
-    return frontier([Candidate(1000, {}, bill, quality) for bill, quality in points])
+    return frontier([Trial(1000, {}, bill, quality) for bill, quality in points])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from gateway.call import Call
 from gateway.config import build_config
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 from gateway.upstream.catalog import static_profile
 from gateway.upstream.overflow import read_overflow
 from gateway.upstream.transport import address

@@ -46,8 +46,9 @@ def _confirm(what: str, yes: bool) -> None:
 async def _delete(config: Path | None, db: str | None, tenant: str, session_id: str | None) -> None:
     from gateway.background import describe
     from gateway.config import load_config
-    from gateway.services import open_database
-    from gateway.store import conversations, deletion
+    from gateway.engine.services import open_database
+    from gateway.reports import conversations
+    from gateway.store import deletion
     from gateway.store.database import STORE_ERRORS
     from gateway.store.writer import FLUSH_SECONDS
 

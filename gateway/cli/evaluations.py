@@ -15,7 +15,7 @@ from gateway.evaluation.report import render_report
 from gateway.evaluation.results import Gates, read_baseline, results_of, tables
 from gateway.evaluation.tally import Tally
 from middleware.codec import Json
-from middleware.modes import AUTO
+from middleware.routing.modes import AUTO
 
 _RESULTS, _REPORT, _REPLIES = "results.json", "report.html", "replies.jsonl"
 

@@ -24,11 +24,11 @@ def add(
     config: ConfigFile = None,
 ) -> None:
     """Add Markdown, text, HTML, CSV, xlsx, JSONL, PDF and docx files. Adding again updates what changed."""
+    from gateway.cli import kb_commands
     from gateway.config import load_config
-    from gateway.knowledge import commands
 
-    report = asyncio.run(commands.add(load_config(config, db=db), paths, collection, encoding, force))
-    commands.print_report(report, collection, as_json)
+    report = asyncio.run(kb_commands.add(load_config(config, db=db), paths, collection, encoding, force))
+    kb_commands.print_report(report, collection, as_json)
     if report.failed or report.embedding_error:
         raise typer.Exit(1)
 
@@ -41,10 +41,10 @@ def list_(
     config: ConfigFile = None,
 ) -> None:
     """List the collections, or one collection's documents."""
+    from gateway.cli import kb_commands
     from gateway.config import load_config
-    from gateway.knowledge import commands
 
-    asyncio.run(commands.show_list(load_config(config, db=db), collection, as_json))
+    asyncio.run(kb_commands.show_list(load_config(config, db=db), collection, as_json))
 
 
 @app.command()
@@ -57,10 +57,10 @@ def search(
     config: ConfigFile = None,
 ) -> None:
     """Show the passages that a question finds."""
+    from gateway.cli import kb_commands
     from gateway.config import load_config
-    from gateway.knowledge import commands
 
-    asyncio.run(commands.show_search(load_config(config, db=db), " ".join(question), collection, top, as_json))
+    asyncio.run(kb_commands.show_search(load_config(config, db=db), " ".join(question), collection, top, as_json))
 
 
 @app.command()
@@ -73,10 +73,10 @@ def remove(
     config: ConfigFile = None,
 ) -> None:
     """Remove documents, or a whole collection. The files themselves stay."""
+    from gateway.cli import kb_commands
     from gateway.config import load_config
-    from gateway.knowledge import commands
 
     if bool(sources) == everything:
         raise UsageError("Name the documents to remove, or give --all for the whole collection, but not both.")
-    report = asyncio.run(commands.remove(load_config(config, db=db), sources or (), collection))
-    commands.print_report(report, collection, as_json)
+    report = asyncio.run(kb_commands.remove(load_config(config, db=db), sources or (), collection))
+    kb_commands.print_report(report, collection, as_json)

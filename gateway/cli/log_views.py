@@ -4,14 +4,14 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from gateway.amounts import cost_in_words, number
 from gateway.cli import display
 from gateway.config import Config
+from gateway.engine.services import open_database
 from gateway.errors import UsageError
-from gateway.services import open_database
-from gateway.store import queries
-from gateway.store.export import export, whole_request
-from gateway.store.report import read_figures
+from gateway.reports import queries
+from gateway.reports.amounts import cost_in_words, number
+from gateway.reports.export import export, whole_request
+from gateway.reports.report import read_figures
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json
 

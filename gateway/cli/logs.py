@@ -55,7 +55,7 @@ def logs(
     """List or export logged requests, or explain one."""
     from gateway.cli import log_views
     from gateway.config import load_config
-    from gateway.store.queries import LogFilter
+    from gateway.reports.queries import LogFilter
 
     loaded = load_config(config, db=db)
     owner = {"session": session, "tenant": tenant, "model": model, "mode": mode, "since": since, "until": until}
@@ -88,7 +88,7 @@ def stats(
     """Tokens, cache hits, and the cost against the same traffic untouched."""
     from gateway.cli.stats_view import show_stats
     from gateway.config import load_config
-    from gateway.store.queries import LogFilter
+    from gateway.reports.queries import LogFilter
 
     given = {"session": session, "tenant": tenant, "model": model, "mode": mode, "since": since, "until": until}
     asyncio.run(show_stats(load_config(config, db=db), LogFilter.parse(given), as_json))

@@ -37,7 +37,7 @@ def replay(
     from gateway.cli.replays import show_replay
     from gateway.cli.runs import Run
     from gateway.config import load_config
-    from gateway.store.queries import LogFilter
+    from gateway.reports.queries import LogFilter
 
     run = Run(load_config(config, db=db), mode, budget, as_model, collection, as_json)
     asyncio.run(show_replay(run, file, LogFilter(session=session, tenant=tenant), limit))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from gateway.cli import display
 from gateway.config import Config
+from gateway.engine.offline import Offline
+from gateway.engine.services import open_database
 from gateway.errors import UsageError
-from gateway.explain import explanation
-from gateway.offline import Offline
-from gateway.services import open_database
+from gateway.reports.explain import explanation
 from gateway.store.transcripts import transcript_of
 from middleware.codec import Json, dumps
 from middleware.wire import CHAT, RESPONSES

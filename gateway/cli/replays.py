@@ -5,13 +5,13 @@ import sys
 from gateway.cli import display
 from gateway.cli.runs import Run, print_lines, print_tables, progress, steps
 from gateway.config import Config
+from gateway.engine.services import open_database
 from gateway.errors import UsageError
 from gateway.evaluation.cases import read_suite
 from gateway.evaluation.logged import as_case, logged_conversations, replay_logged
 from gateway.evaluation.results import PLACEHOLDER, traffic_notes, traffic_table
 from gateway.evaluation.tally import Tally
-from gateway.services import open_database
-from gateway.store.queries import LogFilter, badly_rated
+from gateway.reports.queries import LogFilter, badly_rated
 from middleware.codec import dumps
 
 _LOGGED_REQUESTS = 1000

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.amounts import compact, duration, money, number, outcome, percent
 from gateway.cli import display
 from gateway.config import Config
-from gateway.services import open_database
-from gateway.store.queries import LogFilter, dropped_rows
-from gateway.store.report import Bill, Figures, Report, read_report
+from gateway.engine.services import open_database
+from gateway.reports.amounts import compact, duration, money, number, outcome, percent
+from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.report import Figures, Report, Spending, read_report
 
 _SHADOW = "Shadow: forwarded untouched. These are estimates for what the modes would have done, less their own calls."
 
@@ -79,5 +79,5 @@ def _mode_rows(mode: str, figures: Figures) -> Iterator[tuple[Any, ...]]:
         opening = ("",) * 4
 
 
-def _colour(bill: Bill) -> str:
+def _colour(bill: Spending) -> str:
     return "red" if bill.saved < 0 else "green" if bill.saved else ""

@@ -13,9 +13,9 @@ from gateway.evaluation.cases import Suite
 from gateway.evaluation.results import LOSS, PLACEHOLDER, Table, percent, ratio, whole
 from gateway.evaluation.slots import PLUMBING
 from gateway.evaluation.tally import Tally
-from gateway.evaluation.tuning import Candidate
+from gateway.evaluation.tuning import Trial
 from gateway.upstream.tokenizers import load_tokenizer
-from middleware.modes import AUTO, Mode
+from middleware.routing.modes import AUTO, Mode
 
 _SMALLEST_BUDGET = 500
 
@@ -57,7 +57,7 @@ async def show_tuning(
     return print(text, end="")
 
 
-async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Candidate]) -> str:
+async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Trial]) -> str:
     """Fills in each candidate's bill and quality, and returns what the quality is."""
     modes = {f"candidate_{number}": candidate.definition(base) for number, candidate in enumerate(measured)}
     async with replace(run, config=changed(run.config, modes=modes)).bench(suite) as bench:
@@ -72,7 +72,7 @@ async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Candidate]) 
     return measure.replace("_", " ")
 
 
-def _candidates(base: Mode, budgets: list[int] | None, suite: Suite, searches: bool) -> list[Candidate]:
+def _candidates(base: Mode, budgets: list[int] | None, suite: Suite, searches: bool) -> list[Trial]:
     count = load_tokenizer().count
     longest = max(sum(count(item.transcript()) for item in case.dialogue.contents) for case in suite.cases)
     if longest >= tuning.SHORTEST_HISTORY:

@@ -8,22 +8,23 @@ import msgspec
 
 from gateway.background import compute
 from gateway.call import Call
-from gateway.explain import Fate, fates, original_body
-from gateway.intake import open_envelope, read_request
-from gateway.rewriter import Rewrite
-from gateway.server.api import whole_number
-from gateway.server.session_api import session_view
-from gateway.services import Services
-from gateway.store import conversations, deletion, queries
-from gateway.store.conversations import Owner
-from gateway.store.export import with_iso_times
+from gateway.engine.intake import open_envelope, read_request
+from gateway.engine.services import Services
+from gateway.reports import conversations, queries
+from gateway.reports.conversations import Owner
+from gateway.reports.explain import Fate, fates, original_body
+from gateway.reports.export import with_iso_times
+from gateway.store import deletion
 from gateway.store.sessions import SessionState
 from gateway.store.transcripts import Transcript, read_transcript
 from gateway.store.writer import FLUSH_SECONDS
 from gateway.upstream.catalog import Profile
+from gateway.web.api import whole_number
+from gateway.web.sessions import session_view
 from middleware.codec import Json, printable
 from middleware.errors import BadRequest
-from middleware.request import Request
+from middleware.history.request import Request
+from middleware.rewrite.result import Rewrite
 from middleware.wire import WIRES
 from middleware.wire.base import SEPARATOR
 

@@ -5,17 +5,17 @@ from aiohttp import web
 from gateway.background import compute, describe, logger
 from gateway.dashboard import actions
 from gateway.dashboard.pages import SAFETY_HEADERS
-from gateway.explain import explanation
-from gateway.server.api import SERVICES, read_json, whole_number
-from gateway.server.errors import json_response
-from gateway.server.session_api import Note, session_view, with_note
-from gateway.services import Services
-from gateway.store import conversations
+from gateway.engine.services import Services
+from gateway.reports import conversations
+from gateway.reports.explain import explanation
+from gateway.reports.export import CONTENT_TYPES, export, whole_request, with_iso_times
+from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.report import read_report
 from gateway.store.database import STORE_ERRORS
-from gateway.store.export import CONTENT_TYPES, export, whole_request, with_iso_times
-from gateway.store.queries import LogFilter, dropped_rows
-from gateway.store.report import read_report
 from gateway.store.transcripts import transcript_of
+from gateway.web.api import SERVICES, read_json, whole_number
+from gateway.web.errors import json_response
+from gateway.web.sessions import Note, session_view, with_note
 from middleware.codec import printable
 
 routes = web.RouteTableDef()

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from gateway.amounts import money, percent
-from gateway.explain import Fate
-from gateway.memory.summaries import KIND as SUMMARY
-from gateway.services import Services
-from gateway.store.queries import dropped_rows, latest_failure
-from gateway.store.report import Report
+from gateway.engine.services import Services
+from gateway.reports.amounts import money, percent
+from gateway.reports.explain import Fate
+from gateway.reports.queries import dropped_rows, latest_failure
+from gateway.reports.report import Report
+from gateway.store.memos import SUMMARY as SUMMARY
 from gateway.upstream.catalog import GUESS
-from middleware import savings
 from middleware.codec import Json
+from middleware.rewrite import savings
 
 #: A summary that keeps less than this share of the exact facts gets a warning.
 FACTS_WANTED = 0.9

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.amounts import compact, duration, money, percent
 from gateway.dashboard.charts import Chart, Series
 from gateway.dashboard.hints import overview_hints
 from gateway.dashboard.pages import hue
-from gateway.memory.summaries import KIND as SUMMARY
-from gateway.services import Services
+from gateway.engine.services import Services
+from gateway.reports.amounts import compact, duration, money, percent
+from gateway.reports.queries import LogFilter, has_more_than
+from gateway.reports.report import Figures, Report, logged_between, read_report
 from gateway.store.database import utc
-from gateway.store.queries import LogFilter, has_more_than
-from gateway.store.report import Figures, Report, logged_between, read_report
+from gateway.store.memos import SUMMARY as SUMMARY
 from gateway.store.totals import HOUR
 from middleware.codec import Json
 

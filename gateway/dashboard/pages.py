@@ -8,8 +8,8 @@ from zlib import crc32
 
 from aiohttp import web
 
-from gateway import amounts
 from gateway.background import compute
+from gateway.reports import amounts
 from middleware.codec import dumps, printable
 from middleware.errors import BadRequest
 

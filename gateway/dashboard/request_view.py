@@ -10,12 +10,12 @@ from sqlalchemy import select
 from gateway.background import compute
 from gateway.dashboard import actions
 from gateway.dashboard.hints import request_hints
-from gateway.explain import Fate, fates
-from gateway.knowledge.schema import passages
-from gateway.services import Services
-from gateway.store import conversations, queries
+from gateway.engine.services import Services
+from gateway.reports import conversations, queries
+from gateway.reports.explain import Fate, fates
+from gateway.reports.report import read_figures
 from gateway.store.database import Database
-from gateway.store.report import read_figures
+from gateway.store.knowledge_schema import passages
 from gateway.store.transcripts import read_transcript, transcript_of
 from middleware.codec import Json
 from middleware.errors import BadRequest
@@ -27,7 +27,7 @@ _IN_TABLE = ("scores", "below_the_floor", "fates", "sources")
 Pair = tuple[Fate | None, Fate | None]
 
 
-class Run(NamedTuple):
+class Stretch(NamedTuple):
     """Neighbouring messages that were all forwarded, or all left out. The middle of a long run is folded away."""
 
     first: list[Pair]
@@ -84,14 +84,14 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
     }
 
 
-def _runs(pairs: list[Pair]) -> list[Run]:
+def _runs(pairs: list[Pair]) -> list[Stretch]:
     runs = []
     for kinds, group in groupby(pairs, lambda pair: [side and _kind(side) for side in pair]):
         run = list(group)
         if "essential" in kinds or len(run) <= 2 * (_SHOWN_FIRST + _SHOWN_LAST):
-            runs.append(Run(run, [], []))
+            runs.append(Stretch(run, [], []))
         else:
-            runs.append(Run(run[:_SHOWN_FIRST], run[_SHOWN_FIRST:-_SHOWN_LAST], run[-_SHOWN_LAST:]))
+            runs.append(Stretch(run[:_SHOWN_FIRST], run[_SHOWN_FIRST:-_SHOWN_LAST], run[-_SHOWN_LAST:]))
     return runs
 
 

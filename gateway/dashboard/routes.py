@@ -14,13 +14,13 @@ from gateway.dashboard.request_view import request_view
 from gateway.dashboard.search import find_page
 from gateway.dashboard.session_view import session_view
 from gateway.dashboard.spot_check import spot_check
-from gateway.server.admin_access import check_site, log_in, log_out
-from gateway.server.api import SERVICES
-from gateway.server.bodies import read_body
-from gateway.server.identity import is_admin_token
-from gateway.server.session_api import Note, with_note
-from gateway.store import conversations, queries
-from gateway.store.queries import LogFilter
+from gateway.reports import conversations, queries
+from gateway.reports.queries import LogFilter
+from gateway.web.admin_access import check_site, log_in, log_out
+from gateway.web.api import SERVICES
+from gateway.web.bodies import read_body
+from gateway.web.identity import is_admin_token
+from gateway.web.sessions import Note, with_note
 from middleware.codec import printable
 from middleware.errors import BadRequest
 

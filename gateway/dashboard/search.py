@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from gateway.reports.queries import LogFilter, between, has_more_than
 from gateway.store.database import Database
-from gateway.store.queries import LogFilter, between, has_more_than
 from gateway.store.schema import logs
 from middleware.codec import Json
 
@@ -19,7 +19,7 @@ _SECONDS = 0.5
 Read = Callable[[Database, LogFilter, int, str | None, str | None], Awaitable[list[Json]]]
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     rows: list[Json]
     #: Where the next page starts.
     older: str | None = None
@@ -27,7 +27,7 @@ class Found(NamedTuple):
     searched_back_to: datetime | None = None
 
 
-async def find_page(database: Database, read: Read, which: LogFilter, before: str) -> Found:
+async def find_page(database: Database, read: Read, which: LogFilter, before: str) -> Matches:
     if which.search and not which.session and await has_more_than(database, LogFilter(session=which.search), 0):
         which = replace(which, session=which.search, search=None)
     is_indexed = which.session or which.feedback or which == LogFilter()
@@ -37,11 +37,11 @@ async def find_page(database: Database, read: Read, which: LogFilter, before: st
         end_id, end_time = (None, None) if is_indexed else await _end_of_stretch(database, before)
         rows += await read(database, which, _PAGE + 1 - len(rows), before, end_id)
         if len(rows) > _PAGE:
-            return Found(rows[:_PAGE], rows[_PAGE - 1]["request_id"])
+            return Matches(rows[:_PAGE], rows[_PAGE - 1]["request_id"])
         if not (end_id and end_time) or (which.since and end_time < which.since):
-            return Found(rows)
+            return Matches(rows)
         if time.monotonic() > deadline:
-            return Found(rows, end_id, end_time)
+            return Matches(rows, end_id, end_time)
         before = end_id
 
 

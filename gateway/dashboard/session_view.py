@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gateway.amounts import compact, percent
 from gateway.dashboard import actions
 from gateway.dashboard.charts import Chart, Series
 from gateway.dashboard.pages import hue, link
-from gateway.services import Services
-from gateway.store.conversations import Owner, session_requests
-from gateway.store.report import read_report
+from gateway.engine.services import Services
+from gateway.reports.amounts import compact, percent
+from gateway.reports.conversations import Owner, session_requests
+from gateway.reports.report import read_report
 from middleware.codec import Json
 from middleware.wire.base import as_text
 

@@ -6,12 +6,12 @@ import re
 from gateway.background import compute
 from gateway.dashboard import actions
 from gateway.dashboard.hints import FACTS_WANTED
-from gateway.services import Services
-from gateway.store import conversations, queries
+from gateway.engine.services import Services
+from gateway.reports import conversations, queries
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json
-from middleware.conversation import Conversation
-from middleware.layers.facts import stated_facts, strongest
+from middleware.history.conversation import Conversation
+from middleware.memory.stated_facts import stated_facts, strongest
 
 _SAMPLED, _SHOWN = 200, 3
 _MOST_MESSAGES = 300

@@ -11,20 +11,20 @@ import msgspec
 from gateway.background import all_of
 from gateway.call import Call
 from gateway.config import Config, build_config
+from gateway.config.aliases import resolve_alias
+from gateway.engine.offline import Offline
 from gateway.errors import UsageError
 from gateway.evaluation import scoring
-from gateway.evaluation.cases import Case, Question, Suite
+from gateway.evaluation.cases import Case, Probe, Suite
 from gateway.evaluation.library import ingest, open_library
 from gateway.evaluation.live import Live
 from gateway.evaluation.measures import REFERENCE_PRICES, Bill, Dialogue, share_present
 from gateway.evaluation.slots import LabelExtractor, check_slots
 from gateway.evaluation.tally import Scored, Tally
-from gateway.intake import resolve_alias
 from gateway.knowledge.service import DEFAULT
-from gateway.offline import Offline
-from gateway.rewriter import Rewrite
 from gateway.upstream.catalog import Catalog
 from middleware.codec import Json, dumps
+from middleware.rewrite.result import Rewrite
 from middleware.routing.router import opens_new_topic
 from middleware.schema import Invalid
 
@@ -145,9 +145,9 @@ class Bench:
         tally.items.append(item)
 
     async def _answer(
-        self, new_call: Callable[[], Call], batch: list[tuple[Question, Rewrite, Scored]], advance: Advance
+        self, new_call: Callable[[], Call], batch: list[tuple[Probe, Rewrite, Scored]], advance: Advance
     ) -> None:
-        async def answer(question: Question, rewrite: Rewrite, item: Scored) -> None:
+        async def answer(question: Probe, rewrite: Rewrite, item: Scored) -> None:
             if self.live:
                 call = new_call()
                 call.model = resolve_alias(call.config, self.live.model)[0]
@@ -161,7 +161,7 @@ class Bench:
         await all_of(answer(*asked) for asked in batch)
 
 
-def _score_prompt(dialogue: Dialogue, question: Question, rewrite: Rewrite, tally: Tally) -> Scored:
+def _score_prompt(dialogue: Dialogue, question: Probe, rewrite: Rewrite, tally: Tally) -> Scored:
     expected = "; ".join([" / ".join(point) for point in question.points] or question.answers[:1])
     kept, asked = scoring.information_kept(question, rewrite), question.text[:_QUESTION_SHOWN]
     item = Scored(dialogue.id, question.category, asked, expected, kept, rewrite.prompt.tokens, rewrite.mode)

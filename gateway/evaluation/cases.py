@@ -11,7 +11,7 @@ from gateway.errors import UsageError
 from gateway.evaluation.measures import Dialogue
 from gateway.evaluation.records import Record, read_json, read_records
 from middleware.codec import Json, dumps, fingerprint
-from middleware.text_protocol import is_tool_output
+from middleware.text.text_protocol import is_tool_output
 from middleware.wire import CHAT, RESPONSES
 from middleware.wire.base import ROLES
 
@@ -58,7 +58,7 @@ class Document(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Question:
+class Probe:
     text: str
     #: False when the conversation's own last message asks it.
     appended: bool
@@ -79,11 +79,16 @@ class Question:
         lists = (self.evidence, self.points, self.avoid, self.answers, self.docs, self.wrong_docs)
         return any(lists) or self.switch is not None
 
+    @property
+    def signature(self) -> str:
+        """Saved baselines hold a hash of this, so its form is fixed."""
+        return "Question" + ascii(self).removeprefix(type(self).__name__)
+
 
 @dataclass(frozen=True)
 class Case:
     dialogue: Dialogue
-    questions: list[Question] = field(default_factory=list)
+    questions: list[Probe] = field(default_factory=list)
     #: By the index of a user message, the slots after it, and their other accepted spellings.
     states: dict[int, Json] = field(default_factory=dict)
     aliases: dict[int, dict[str, list[str]]] = field(default_factory=dict)
@@ -118,7 +123,7 @@ class Suite:
     @property
     def digest(self) -> str:
         """Two runs can be compared only if this is equal."""
-        parts = (case.dialogue.body() + msgspec.json.encode([*map(ascii, case.questions)]) for case in self.cases)
+        parts = (case.dialogue.body() + dumps([probe.signature for probe in case.questions]) for case in self.cases)
         return fingerprint(*parts, dumps([[case.states, case.switches] for case in self.cases])).hex()
 
     def suited_modes(self, searches: bool) -> list[str]:
@@ -198,14 +203,14 @@ def _case(record: Record, known_docs: set[str]) -> Case:
     return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, written.collections)
 
 
-def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: object, known_docs: set[str]) -> Question:
+def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: object, known_docs: set[str]) -> Probe:
     contents = dialogue.contents
     if not labels.question and (not contents or contents[-1].role not in ("user", "tool")):
         raise record.error("give a `question`, or end the conversation with a user message")
     docs, wrong_docs = _texts(labels.docs), _texts(labels.wrong_docs)
     if known_docs and (unknown := [name for name in docs + wrong_docs if name not in known_docs]):
         raise record.error(f"the documents file has no id {unknown[0]!r}")
-    return Question(
+    return Probe(
         text=labels.question or next((item.text for item in reversed(contents) if item.role == "user"), ""),
         appended=bool(labels.question),
         category=str(labels.category or category or ""),

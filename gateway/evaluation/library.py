@@ -7,13 +7,13 @@ from tempfile import TemporaryDirectory
 
 from gateway.call import Call
 from gateway.config import Config
+from gateway.engine.services import open_database
 from gateway.errors import UsageError
 from gateway.evaluation.cases import Document
 from gateway.knowledge.ingest import Ingest
 from gateway.knowledge.library import Collection, Text
 from gateway.knowledge.service import DEFAULT, Knowledge
 from gateway.knowledge.splitting import Piece, split
-from gateway.services import open_database
 from gateway.store.database import Database
 
 

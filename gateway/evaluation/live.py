@@ -13,17 +13,17 @@ import msgspec
 from gateway.background import Tasks, describe
 from gateway.call import Call
 from gateway.config import Config
+from gateway.config.aliases import resolve_alias
 from gateway.errors import UsageError
-from gateway.intake import resolve_alias
-from gateway.memory.model_calls import CallFailed, ModelCalls, OwnCall, Question
 from gateway.upstream.answer import read_answer
 from gateway.upstream.catalog import Catalog, Profile, upstream_model
 from gateway.upstream.listing import Listings
+from gateway.upstream.model_calls import CallFailed, ModelCalls, OwnCall, Question
 from gateway.upstream.providers import refuses_sampling, reply_cap_field
 from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, read_up_to
 from middleware.cache import MIB
 from middleware.codec import dumps, fingerprint, loads, printable
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
 from middleware.wire import CHAT
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ _TOO_SLOW = 0
 _REFUSALS = (400, 413, 422, _TOO_SLOW)
 
 
-class Reply(msgspec.Struct, omit_defaults=True):
+class Journaled(msgspec.Struct, omit_defaults=True):
     key: str = ""
     status: int | None = None
     text: str = ""
@@ -52,14 +52,14 @@ class Journal:
 
     def __init__(self, path: Path, fresh: bool) -> None:
         self.path = path
-        self.replies: dict[str, Reply] = {}
+        self.replies: dict[str, Journaled] = {}
         for row in path.read_bytes().split(b"\n") if path.is_file() and not fresh else ():
             with suppress(msgspec.DecodeError, UnicodeError):  # a run that was killed leaves half a line
-                reply = msgspec.json.decode(row, type=Reply)
+                reply = msgspec.json.decode(row, type=Journaled)
                 self.replies[reply.key] = reply
         self.earlier = set(self.replies)
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Journaled) -> None:
         self.replies[reply.key] = reply
         if reply.status == 200:  # a refusal costs nothing to get again, and its cause may be mended by then
             with self.path.open("ab") as file:
@@ -93,14 +93,14 @@ class Live:
         return await self.catalog.profile(call, upstream, model or call.model)
 
     async def ask(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
-        async def send() -> Reply:
+        async def send() -> Journaled:
             made: list[OwnCall] = []
             try:
                 text = await ModelCalls(self.transport, self.catalog, made.append).ask(call, question, str)
             except CallFailed as error:
                 too_slow = made[0].status is None and made[0].seconds >= question.timeout
-                return Reply(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
-            return Reply(status=200, text=text, cost=made[0].cost)
+                return Journaled(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
+            return Journaled(status=200, text=text, cost=made[0].cost)
 
         try:
             reply = await self._reply(call, ascii(question).encode(), send)
@@ -112,7 +112,7 @@ class Live:
             raise CallFailed(reply.error)
         return parse(reply.text)
 
-    async def answer(self, call: Call, prompt: Prompt) -> Reply:
+    async def answer(self, call: Call, prompt: Prompt) -> Journaled:
         wire, known_as = prompt.request.envelope.wire, upstream_model(call.upstream, call.model)
         cap = _ANSWER_TOKENS + _REASONING_TOKENS * refuses_sampling(known_as)
         body = loads(prompt.body())
@@ -122,7 +122,7 @@ class Live:
             body.setdefault("temperature", 0)
         headers = [*call.headers, ("Content-Type", "application/json")]
 
-        async def send() -> Reply:
+        async def send() -> Journaled:
             try:
                 response = await self.transport.post(call, call.upstream, f"/v1/{wire.path}", dumps(body), headers)
                 try:
@@ -130,15 +130,15 @@ class Live:
                 finally:
                     response.close()
             except TRANSPORT_ERRORS as error:
-                return Reply(error=describe(error) if isinstance(error, OSError) else type(error).__name__)
+                return Journaled(error=describe(error) if isinstance(error, OSError) else type(error).__name__)
             if response.status == 200 and not answer.error and (answer.text or answer.finish_reason):
-                return Reply(status=200, text=answer.text)
+                return Journaled(status=200, text=answer.text)
             problem = f"the upstream answered {response.status}: {answer.error or 'no completion'}"
-            return Reply(status=None if response.status == 200 else response.status, error=problem)
+            return Journaled(status=None if response.status == 200 else response.status, error=problem)
 
         return await self._reply(call, dumps(body), send)
 
-    async def _reply(self, call: Call, asked: bytes, send: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def _reply(self, call: Call, asked: bytes, send: Callable[[], Awaitable[Journaled]]) -> Journaled:
         key = fingerprint(dumps([call.upstream.url, call.upstream.litellm, call.model]), asked).hex()
         if key in self.journal.earlier:
             self.reused.add(key)

@@ -7,13 +7,13 @@ from sqlalchemy import select
 
 from gateway.evaluation.bench import Bench
 from gateway.evaluation.tally import Tally
-from gateway.explain import original_body
+from gateway.reports.explain import original_body
+from gateway.reports.queries import LogFilter, as_dicts
 from gateway.store.database import Database
-from gateway.store.queries import LogFilter, as_dicts
 from gateway.store.schema import details, logs
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json, dumps, loads
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
 from middleware.wire import WIRES
 
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gateway.call import Call
-from gateway.offline import Offline
-from gateway.rewriter import Rewrite
+from gateway.engine.offline import Offline
 from middleware.codec import Json, dumps, join_array, join_object
-from middleware.layers.base import line
-from middleware.layers.facts import stated_facts
-from middleware.message import Content, Message
+from middleware.memory.stated_facts import stated_facts
 from middleware.prices import Prices
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
+from middleware.rewrite.result import Rewrite
+from middleware.text.quoting import line
 from middleware.wire import CHAT, Wire
+from middleware.wire.message import Content, Message
 
 #: Cached input at a tenth from 1,024 tokens, and output at four times the input price.
 REFERENCE_PRICES = Prices()

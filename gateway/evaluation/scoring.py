@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from statistics import fmean
 
-from gateway.evaluation.cases import Question
+from gateway.evaluation.cases import Probe
 from gateway.evaluation.measures import Dialogue, prompt_text, share_present
-from gateway.rewriter import Rewrite
+from middleware.rewrite.result import Rewrite
 from middleware.text.facts import find_facts
 from middleware.text.language import HAN
 from middleware.text.terms import terms
@@ -34,7 +34,7 @@ def mentions(text: str, spellings: Iterable[str]) -> bool:
     return False
 
 
-def information_kept(question: Question, rewrite: Rewrite) -> float | None:
+def information_kept(question: Probe, rewrite: Rewrite) -> float | None:
     """The evidence and documents in the prompt. A question that names neither is scored by its points."""
     prompt, evidence, docs = rewrite.prompt, question.evidence, question.docs
     if evidence or docs:
@@ -51,7 +51,7 @@ def retrieved(rewrite: Rewrite) -> set[str]:
     return {item["source"] for item in rewrite.decisions.get("passages", {}).get("sources", ())}
 
 
-def answer_score(question: Question, answer: str) -> float | None:
+def answer_score(question: Probe, answer: str) -> float | None:
     """The share of the points that it mentions, or else of the closest reference answer's words."""
     text = folded(answer)
     if mentions(text, question.avoid):

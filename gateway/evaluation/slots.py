@@ -4,16 +4,16 @@ import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gateway.config.settings import TaskDefinition
+from gateway.engine.offline import placeholder_reply
 from gateway.evaluation.cases import Case
 from gateway.evaluation.measures import prompt_text
 from gateway.evaluation.scoring import folded, mentions
-from gateway.memory.model_calls import Question
 from gateway.memory.task_states import PURPOSE
-from gateway.offline import placeholder_reply
-from gateway.settings import TaskDefinition
+from gateway.upstream.model_calls import Question
 from middleware.codec import Json
-from middleware.layers.base import line
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
+from middleware.text.quoting import line
 from middleware.wire.base import as_text
 
 PLUMBING = (

@@ -8,7 +8,7 @@ from gateway.evaluation.measures import Bill, facts_kept
 from gateway.evaluation.scoring import interval, mean
 from gateway.evaluation.slots import SlotCheck
 from middleware.codec import Json
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
 
 _FIGURE = re.compile(r"(?<=is )\d+(?= tokens)|(?<=result of )\d+")
 _WARNINGS_SHOWN = 3

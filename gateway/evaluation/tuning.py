@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import yaml
 
 from middleware.codec import Json
-from middleware.modes import Mode
+from middleware.routing.modes import Mode
 
 # A placeholder summary keeps nothing, so a sweep would starve it. These keep their size, as far as the budget allows.
 _HELD = {"summary": 0.25, "digest": 0.25, "task": 0.6}
@@ -22,7 +22,7 @@ _NEGLIGIBLE = 0.01
 
 
 @dataclass
-class Candidate:
+class Trial:
     #: The sum of the layers' limits. The system prompt and tools come on top.
     budget: int
     limits: dict[str, int]
@@ -39,7 +39,7 @@ def default_budgets(longest_history: int) -> list[int]:
     return list(_LADDER[: max(below + 1, 2)])
 
 
-def candidates(base: Mode, budgets: Sequence[int], searches: bool) -> Iterator[Candidate]:
+def candidates(base: Mode, budgets: Sequence[int], searches: bool) -> Iterator[Trial]:
     """At each budget, the base mode's own proportions, and each swept layer in turn with a larger share."""
     weights = {"recent": base.recent.limit or max(budgets)}
     weights |= {layer.name: layer.limit for layer in base.layers if layer.name in _SWEPT and layer.limit}
@@ -58,27 +58,27 @@ def candidates(base: Mode, budgets: Sequence[int], searches: bool) -> Iterator[C
             limits["recent"] = max(limits["recent"] + room - sum(limits.values()), _STEP)
             if limits not in seen:
                 seen.append(limits)
-                yield Candidate(budget, limits | held)
+                yield Trial(budget, limits | held)
 
 
-def passage_candidates(limits: Sequence[int] | None) -> list[Candidate]:
-    return [Candidate(limit, {"passages": limit}) for limit in limits or _PASSAGE_LADDER]
+def passage_candidates(limits: Sequence[int] | None) -> list[Trial]:
+    return [Trial(limit, {"passages": limit}) for limit in limits or _PASSAGE_LADDER]
 
 
-def frontier(measured: Sequence[Candidate]) -> list[Candidate]:
+def frontier(measured: Sequence[Trial]) -> list[Trial]:
     """Cheapest first, each keeping noticeably more than every cheaper one."""
-    best: list[Candidate] = []
+    best: list[Trial] = []
     for candidate in sorted(measured, key=lambda item: (round(item.bill, 2), -item.quality, item.budget)):
         if not best or candidate.quality >= best[-1].quality + _NEGLIGIBLE:
             best.append(candidate)
     return best
 
 
-def knee(curve: Sequence[Candidate]) -> Candidate:
+def knee(curve: Sequence[Trial]) -> Trial:
     """The point farthest above the line between the curve's ends. A curve that never flattens gives its top."""
     first, last = curve[0], curve[-1]
 
-    def height(point: Candidate) -> float:
+    def height(point: Trial) -> float:
         gained = (point.quality - first.quality) * (last.bill - first.bill)
         return gained - (point.bill - first.bill) * (last.quality - first.quality)
 

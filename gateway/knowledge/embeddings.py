@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from gateway.call import Call
+from gateway.config.knowledge import EmbeddingSettings
 from gateway.knowledge import local_model
 from gateway.knowledge.remote import QUICK_SECONDS, Answered, Remote
-from gateway.knowledge.settings import EmbeddingSettings
 from gateway.knowledge.vector_index import Vectors
-from gateway.memory.model_calls import CallFailed
+from gateway.upstream.model_calls import CallFailed
 from middleware.cache import MIB, ByteCache
 from middleware.codec import fingerprint, printable
 

@@ -10,16 +10,16 @@ from typing import Any
 from sqlalchemy import delete, exists, select
 
 from gateway.call import Call
+from gateway.config.knowledge import EmbeddingSettings
 from gateway.errors import UsageError
 from gateway.knowledge.library import Collection, NotFound, Text
 from gateway.knowledge.readers import READERS, Unreadable, read_sections
 from gateway.knowledge.remote import Busy
-from gateway.knowledge.schema import passages, vectors
 from gateway.knowledge.service import Knowledge
-from gateway.knowledge.settings import EmbeddingSettings
 from gateway.knowledge.splitting import clean, split
 from gateway.knowledge.vector_index import Vectors, vector_index
-from gateway.memory.model_calls import CallFailed
+from gateway.store.knowledge_schema import passages, vectors
+from gateway.upstream.model_calls import CallFailed
 from middleware.cache import MIB
 from middleware.codec import fingerprint, printable
 
@@ -33,7 +33,7 @@ Progress = Callable[[str, float, float], None]
 
 
 @dataclass(slots=True)
-class Report:
+class IngestReport:
     """Counts of documents, then of passages."""
 
     added: int = 0
@@ -61,7 +61,7 @@ class Ingest:
     #: Read files again even if their bytes are the same.
     force: bool = False
     progress: Progress = lambda stage, done, total: None
-    report: Report = field(default_factory=Report)
+    report: IngestReport = field(default_factory=IngestReport)
 
     async def add_files(self, files: dict[Path, str], folders: Sequence[Path]) -> None:
         """`files` have the names to give them. What has gone from `folders` goes from the collection."""
@@ -125,14 +125,14 @@ class Ingest:
         for document in sorted(chosen):
             await self._remove(document)
 
-    async def remove_collection(self) -> Report:
+    async def remove_collection(self) -> IngestReport:
         for row in await self.collection.documents():
             await self._remove(row.id)
         await vector_index(self.collection.database, self.collection.id).drop()
         await self.collection.drop()
         return self.report
 
-    async def finish(self, embed: bool = True) -> Report:
+    async def finish(self, embed: bool = True) -> IngestReport:
         collection, model = self.collection, self.call.config.settings.knowledge.embedding
         await collection.refresh()
         try:
@@ -201,7 +201,7 @@ def check_encoding(encoding: str | None) -> None:
         raise UsageError(f"There is no encoding {encoding!r}. Common ones are gbk, big5 and cp1252.") from None
 
 
-def find_files(paths: Sequence[Path], report: Report) -> dict[Path, str]:
+def find_files(paths: Sequence[Path], report: IngestReport) -> dict[Path, str]:
     """Each file with its name from the given folder down, so that no prompt shows where the folder is."""
     files = {}
 

@@ -12,8 +12,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.errors import UsageError
 from gateway.knowledge import text_index
-from gateway.knowledge.schema import collections, documents, passages, vectors
 from gateway.store.database import Database, utc
+from gateway.store.knowledge_schema import collections, documents, passages, vectors
 from middleware.codec import Json, fingerprint
 from middleware.retrieval.index import encode, summarise
 

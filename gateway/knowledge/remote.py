@@ -10,18 +10,18 @@ import msgspec
 from gateway.background import describe
 from gateway.call import Call
 from gateway.config import Config
-from gateway.knowledge.settings import Endpoint, RerankSettings, RetrieverSettings
-from gateway.memory.model_calls import CallFailed, OwnCall
-from gateway.settings import UpstreamSettings
+from gateway.config.knowledge import Endpoint, RerankSettings, RetrieverSettings
+from gateway.config.settings import UpstreamSettings
 from gateway.upstream.answer import Answer, read_answer
 from gateway.upstream.catalog import static_profile
+from gateway.upstream.model_calls import CallFailed, OwnCall
 from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, dumps, fingerprint, printable
 from middleware.errors import BadRequest
 from middleware.prices import Prices
+from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
-from middleware.scene import Passage
 
 #: A request stops waiting sooner; this only frees the connection.
 QUICK_SECONDS = 5.0
@@ -30,13 +30,13 @@ _RETRIEVED = 12
 _MAX_TEXT, _MAX_LABEL = 20_000, 300
 
 
-class _Usage(msgspec.Struct):
+class _Tokens(msgspec.Struct):
     prompt_tokens: int | None = None
     total_tokens: int | None = None
 
 
 class Answered(msgspec.Struct, kw_only=True):
-    usage: _Usage | None = None
+    usage: _Tokens | None = None
 
 
 class _Relevance(msgspec.Struct):

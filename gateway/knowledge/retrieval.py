@@ -9,23 +9,23 @@ import numpy as np
 from gateway.background import Tasks, compute, describe
 from gateway.call import Call
 from gateway.config import Config
+from gateway.config.knowledge import EmbeddingSettings
 from gateway.knowledge.embeddings import Embeddings
 from gateway.knowledge.remote import Remote
 from gateway.knowledge.search import Found, Search
 from gateway.knowledge.service import DEFAULT
-from gateway.knowledge.settings import EmbeddingSettings
 from gateway.knowledge.vector_index import Vectors
-from gateway.memory.model_calls import OwnCall
 from gateway.store.database import STORE_ERRORS, Database
+from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.transport import Transport
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json
-from middleware.conversation import Conversation
-from middleware.layers.passages import Hidden
+from middleware.history.conversation import Conversation
 from middleware.layers.recall import Recall
-from middleware.plan import Plan
+from middleware.layers.scene import Gathered
+from middleware.retrieval.passage import Hidden
 from middleware.retrieval.query import Synonyms, make_query, spoken_before
-from middleware.scene import Gathered
+from middleware.rewrite.plan import Plan
 from middleware.text.intent import is_small_talk
 
 _MAX_COLLECTIONS = 16

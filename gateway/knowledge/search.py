@@ -15,15 +15,15 @@ from gateway.call import Call
 from gateway.knowledge import text_index
 from gateway.knowledge.embeddings import Embeddings
 from gateway.knowledge.remote import Remote
-from gateway.knowledge.schema import collections, passages, vectors
 from gateway.knowledge.vector_index import Vectors, vector_index
-from gateway.memory.model_calls import CallFailed
 from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.knowledge_schema import collections, passages, vectors
+from gateway.upstream.model_calls import CallFailed
 from middleware.cache import MIB, ByteCache
 from middleware.retrieval.index import Ids, Statistics, candidates, worth_reading
+from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
 from middleware.retrieval.ranking import Candidate, context_weights, measure, sift, with_meaning
-from middleware.scene import Passage
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ _PASSAGES = (
 )
 
 
-class Head(NamedTuple):
+class CollectionHead(NamedTuple):
     """A collection as it is now."""
 
     name: str
@@ -111,11 +111,11 @@ class Search:
             return None
         return result
 
-    async def _head(self, name: str) -> Head | None:
+    async def _head(self, name: str) -> CollectionHead | None:
         rows = await self._database.lookup(_HEAD, name=name) if self._database else ()
-        return Head(*rows[0]) if rows and Head(*rows[0]).passages else None
+        return CollectionHead(*rows[0]) if rows and CollectionHead(*rows[0]).passages else None
 
-    async def _search(self, call: Call, query: Query, heads: list[Head], remote: tuple[str, ...]) -> Found:
+    async def _search(self, call: Call, query: Query, heads: list[CollectionHead], remote: tuple[str, ...]) -> Found:
         settings, problems = call.config.settings.knowledge, list[str]()
         own = self._in_database(call, query, heads, problems)
         if settings.retriever and remote:
@@ -137,7 +137,9 @@ class Search:
                 rejected = [passage for score, passage in order if score < floor] + rejected
         return Found(kept[:_KEPT], rejected[:_REJECTED], problems)
 
-    async def _in_database(self, call: Call, query: Query, heads: list[Head], problems: list[str]) -> list[Candidate]:
+    async def _in_database(
+        self, call: Call, query: Query, heads: list[CollectionHead], problems: list[str]
+    ) -> list[Candidate]:
         model, vector = call.config.settings.knowledge.embedding, None
         embedded = [head for head in heads if model and head.embedding == model.space]
         if model and (others := [head.name for head in heads if head not in embedded]):
@@ -151,7 +153,7 @@ class Search:
         return with_meaning(ranked, model.weight, model.unrelated) if model else ranked
 
     async def _in_collection(
-        self, head: Head, query: Query, vector: Vectors | None, problems: list[str]
+        self, head: CollectionHead, query: Query, vector: Vectors | None, problems: list[str]
     ) -> list[Candidate]:
         assert self._database is not None
         database = self._database
@@ -174,7 +176,9 @@ class Search:
             rows = (await connection.execute(_PASSAGES, {"ids": ids})).all()
         return await asyncio.to_thread(_measured, head, query, statistics, vector, rows) if rows else []
 
-    async def _by_words(self, database: Database, head: Head, query: Query, statistics: Statistics) -> list[int]:
+    async def _by_words(
+        self, database: Database, head: CollectionHead, query: Query, statistics: Statistics
+    ) -> list[int]:
         own = worth_reading(statistics, query.hashes, query.weights)
         context = worth_reading(statistics, query.hashes, context_weights(query, statistics))
         postings = {term: held for term in own | context if (held := self._postings.get((head.version, term)))}
@@ -186,7 +190,7 @@ class Search:
 
 
 def _measured(
-    head: Head, query: Query, statistics: Statistics, vector: Vectors | None, rows: Sequence[Sequence[Any]]
+    head: CollectionHead, query: Query, statistics: Statistics, vector: Vectors | None, rows: Sequence[Sequence[Any]]
 ) -> list[Candidate]:
     measures = zip(*(values.tolist() for values in measure(query, statistics, [row[4] for row in rows])), strict=True)
     asked, found = None if vector is None else vector.astype(np.float32), []

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from gateway.background import Tasks
 from gateway.call import Call
-from gateway.memory.model_calls import OwnCall
 from gateway.store.database import Database
+from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.transport import Transport
 from middleware.codec import Json
-from middleware.conversation import Conversation
-from middleware.modes import AUTO, Mode
-from middleware.plan import Plan
-from middleware.scene import Gathered
+from middleware.history.conversation import Conversation
+from middleware.layers.scene import Gathered
+from middleware.rewrite.plan import Plan
+from middleware.routing.modes import AUTO, Mode
 
 if TYPE_CHECKING:
     from gateway.knowledge.retrieval import Retrieval

@@ -19,8 +19,8 @@ from sqlalchemy.exc import DBAPIError
 from gateway.background import describe
 from gateway.errors import UsageError
 from gateway.knowledge import local_model
-from gateway.knowledge.schema import INDEX_PREFIX, vectors
 from gateway.store.database import Database, StoreUnavailable
+from gateway.store.knowledge_schema import INDEX_PREFIX, vectors
 
 Vectors = NDArray[np.float16]
 
@@ -39,7 +39,7 @@ class VectorIndex(Protocol):
 
 
 def vector_index(database: Database, collection: int) -> VectorIndex:
-    return _File(database, collection) if database.is_sqlite else _Table(database, collection)
+    return _IndexFile(database, collection) if database.is_sqlite else _Table(database, collection)
 
 
 async def _stored_ids(database: Database, collection: int) -> set[int]:
@@ -54,7 +54,7 @@ async def _batches(database: Database, wanted: set[int]) -> AsyncIterator[tuple[
             yield [row.passage for row in rows], np.stack([np.frombuffer(row.vector, np.float16) for row in rows])
 
 
-class _File:
+class _IndexFile:
     def __init__(self, database: Database, collection: int) -> None:
         self._database = database
         self._collection = collection

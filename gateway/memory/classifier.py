@@ -2,12 +2,13 @@
 
 from gateway.call import Call
 from gateway.memory.jobs import Jobs
-from gateway.memory.model_calls import CallFailed, Models, Question
 from gateway.store.memos import Address
+from gateway.upstream.model_calls import CallFailed, Models, Question
 from middleware.codec import fingerprint
-from middleware.conversation import Conversation
-from middleware.modes import normalise
-from middleware.transcript import quoted, transcript
+from middleware.history.conversation import Conversation
+from middleware.memory.transcript import transcript
+from middleware.routing.modes import normalise
+from middleware.text.quoting import quoted
 
 KIND = "route"
 _WAIT = 1.0

@@ -9,15 +9,14 @@ import msgspec
 from gateway.background import compute
 from gateway.call import Call
 from gateway.memory.jobs import Jobs
-from gateway.memory.model_calls import Models
 from gateway.memory.summariser import Summariser
-from gateway.store.memos import Address
+from gateway.store.memos import SUMMARY, Address
+from gateway.upstream.model_calls import Models
 from middleware.codec import Json, fingerprint
-from middleware.conversation import Conversation
-from middleware.layers.facts import stated_facts, strongest
-from middleware.scene import Scene, Summary
+from middleware.history.conversation import Conversation
+from middleware.layers.scene import Scene, Summary
+from middleware.memory.stated_facts import stated_facts, strongest
 
-KIND = "summary"
 _FRAME_TOKENS = 40
 # Lengths go in steps, so that a slightly different budget finds the same summaries.
 _LENGTH_STEP = 100
@@ -54,7 +53,7 @@ async def gather_summary(jobs: Jobs, models: Models, call: Call, scene: Scene, r
             found = await series.latest([window.start, *series.before(window.start)])
         scene.gathered.summary = found and Summary(found[1].text, found[0])
         if found is None or found[0] < window.start:
-            failure = jobs.last_failure(call, Address(KIND, variant, conversation.chain[window.start]))
+            failure = jobs.last_failure(call, Address(SUMMARY, variant, conversation.chain[window.start]))
             notes["state"] = f"failed ({failure})" if failure else "not ready"
             if may_write:
                 call.warn(f"the summary {'has' if failure else 'is'} {notes['state']}; excerpts stand in")
@@ -88,7 +87,7 @@ class _Series:
         return (positions[found[0]], decode_summary(found[1])) if found else None
 
     def start(self, end: int) -> Address:
-        address = Address(KIND, self.variant, self.conversation.chain[end])
+        address = Address(SUMMARY, self.variant, self.conversation.chain[end])
         self.jobs.start(self.call, address, lambda: self._write(end))
         return address
 
@@ -97,7 +96,7 @@ class _Series:
 
     async def _write(self, end: int) -> str:
         conversation, earlier = self.conversation, self.before(end)
-        await self.jobs.after_others(KIND, self.variant, self._keys(earlier))
+        await self.jobs.after_others(SUMMARY, self.variant, self._keys(earlier))
         base = await self.latest(earlier)
         start, previous = (base[0], base[1].text) if base else (self.origin, "")
         summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
@@ -110,4 +109,4 @@ class _Series:
 
 @lru_cache(maxsize=1024)
 def _variant(model: str, prompt: str | None, limit: int, origin: bytes) -> str:
-    return fingerprint(repr((KIND, model, prompt, limit)).encode(), origin)[:8].hex()
+    return fingerprint(repr((SUMMARY, model, prompt, limit)).encode(), origin)[:8].hex()

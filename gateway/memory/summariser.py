@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from gateway.background import all_of, compute
 from gateway.call import Call
-from gateway.memory.model_calls import CallFailed, Models, Question
-from middleware.conversation import Conversation
+from gateway.upstream.model_calls import CallFailed, Models, Question
+from middleware.history.conversation import Conversation
+from middleware.memory.transcript import in_chunks, whole_transcript
 from middleware.text.language import Language
-from middleware.transcript import in_chunks, quoted, whole_transcript
+from middleware.text.quoting import quoted
 
 _MAX_CHUNKS = 48
 _PARALLEL_CALLS = 4

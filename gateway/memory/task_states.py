@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 
 from gateway.call import Call
+from gateway.config.settings import TaskDefinition, TaskSettings
 from gateway.memory.jobs import Jobs
-from gateway.memory.model_calls import CallFailed, Models, Question
-from gateway.settings import TaskDefinition, TaskSettings
 from gateway.store.memos import Address
+from gateway.upstream.model_calls import CallFailed, Models, Question
 from middleware.codec import fingerprint
-from middleware.conversation import Conversation
-from middleware.task_state import TaskState, TaskUpdate
-from middleware.transcript import in_chunks, quoted, transcript
+from middleware.history.conversation import Conversation
+from middleware.memory.task_state import TaskState, TaskUpdate
+from middleware.memory.transcript import in_chunks, transcript
+from middleware.text.quoting import quoted
 
 KIND = "task"
 PURPOSE = "task-state"

@@ -7,18 +7,18 @@ from aiohttp import web
 
 from gateway.background import describe
 from gateway.dashboard import admin_api
+from gateway.dashboard.kb_routes import routes as knowledge_routes
 from gateway.dashboard.pages import SAFETY_HEADERS, error_page
 from gateway.dashboard.routes import accept_token
 from gateway.dashboard.routes import routes as dashboard_routes
-from gateway.knowledge.routes import routes as knowledge_routes
+from gateway.engine.services import Services
 from gateway.server import feedback_api, metrics, session_api
-from gateway.server.admin_access import GUARDED, require_admin
-from gateway.server.api import SERVICES
 from gateway.server.chat import serve_chat
-from gateway.server.errors import error_response, json_response
 from gateway.server.passthrough import pass_through
-from gateway.services import Services
 from gateway.store.database import STORE_ERRORS
+from gateway.web.admin_access import GUARDED, require_admin
+from gateway.web.api import SERVICES
+from gateway.web.errors import error_response, json_response
 from middleware.errors import BadRequest
 from middleware.wire import CHAT, RESPONSES
 

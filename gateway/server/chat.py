@@ -6,23 +6,23 @@ import time
 from aiohttp import web
 
 from gateway.background import compute, logger
-from gateway.exchange import CLIENT_LEFT, Exchange
-from gateway.explain import explanation
-from gateway.intake import open_envelope, read_request
-from gateway.server.bodies import pump, read_body
-from gateway.server.errors import error_response, json_response, upstream_failure
-from gateway.server.headers import open_call, read_options, relayed, report
-from gateway.server.identity import check_access
-from gateway.services import Services
+from gateway.engine.intake import open_envelope, read_request
+from gateway.engine.services import Services
+from gateway.reports.explain import explanation
+from gateway.store.exchange import CLIENT_LEFT, Exchange
 from gateway.store.transcripts import transcript_of
 from gateway.upstream.answer import AnswerReader
 from gateway.upstream.catalog import Profile, after_overflow
 from gateway.upstream.overflow import read_overflow
 from gateway.upstream.thinking import drop_refused_thinking
 from gateway.upstream.transport import TRANSPORT_ERRORS, Reply, read_up_to
+from gateway.web.bodies import pump, read_body
+from gateway.web.errors import error_response, json_response, upstream_failure
+from gateway.web.headers import open_call, read_options, relayed, report
+from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.errors import BadRequest
-from middleware.request import Envelope
+from middleware.history.request import Envelope
 from middleware.wire import Wire
 
 _READ_WHOLE_BYTES = MIB

@@ -5,10 +5,10 @@ from typing import Annotated
 import msgspec
 from aiohttp import web
 
-from gateway.server.api import SERVICES, read_json, tenant_of_app
-from gateway.server.errors import json_response
-from gateway.server.headers import open_call
 from gateway.store.feedback import BAD, GOOD, save_feedback
+from gateway.web.api import SERVICES, read_json, tenant_of_app
+from gateway.web.errors import json_response
+from gateway.web.headers import open_call
 from middleware.codec import printable
 from middleware.errors import BadRequest
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.server.api import SERVICES
+from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.report import Figures, Report, read_lifetime, read_ratings
 from gateway.store.database import STORE_ERRORS
-from gateway.store.queries import LogFilter, dropped_rows
-from gateway.store.report import Figures, Report, read_lifetime, read_ratings
 from gateway.store.schema import HISTOGRAMS
+from gateway.web.api import SERVICES
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -8,12 +8,12 @@ from aiohttp import web
 
 from gateway.call import Call
 from gateway.config import Config
-from gateway.server.errors import json_response, upstream_failure
-from gateway.server.headers import header_text
-from gateway.server.identity import check_access
-from gateway.settings import Settings, UpstreamSettings
+from gateway.config.settings import Settings, UpstreamSettings
 from gateway.upstream.litellm_files import model_table
 from gateway.upstream.transport import TRANSPORT_ERRORS, HttpReply, Transport, address, may_spend, read_up_to
+from gateway.web.errors import json_response, upstream_failure
+from gateway.web.headers import header_text
+from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.codec import Json, loads
 from middleware.errors import BadRequest

@@ -10,14 +10,14 @@ from aiohttp import web
 from gateway.background import compute
 from gateway.call import Call
 from gateway.config import Config
-from gateway.intake import resolve_alias
-from gateway.server.bodies import pump, read_body
-from gateway.server.errors import upstream_failure
-from gateway.server.headers import header_text, open_call, read_options, relayed
-from gateway.server.identity import check_access
+from gateway.config.aliases import resolve_alias
+from gateway.engine.services import Services
 from gateway.server.model_list import MODELS_PATH, list_models
-from gateway.services import Services
 from gateway.upstream.transport import TRANSPORT_ERRORS, HttpReply, address
+from gateway.web.bodies import pump, read_body
+from gateway.web.errors import upstream_failure
+from gateway.web.headers import header_text, open_call, read_options, relayed
+from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.codec import dumps, join_object, loads, split_object
 from middleware.errors import BadRequest

@@ -17,9 +17,9 @@ from aiohttp import web
 
 from gateway.background import logger
 from gateway.config import Config
+from gateway.engine.services import Services, open_database, running
 from gateway.errors import UsageError
 from gateway.server.app import make_app
-from gateway.services import Services, open_database, running
 from gateway.upstream.litellm_files import model_table
 from gateway.upstream.tokenizers import load_tokenizer
 
@@ -96,7 +96,7 @@ def _warm_up() -> None:
     """What a request would otherwise load at first use. One that comes meanwhile waits for it."""
     load_tokenizer()
     model_table()
-    importlib.import_module("middleware.recall_ranking")
+    importlib.import_module("middleware.memory.recall_ranking")
 
 
 def _announce(services: Services, port: int) -> None:

@@ -1,17 +1,17 @@
 """Routes under /gateway, for an app and its own tenant: a session's task state and notes."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from gateway.memory.task_states import slot_problem
-from gateway.server.api import SERVICES, read_json, tenant_of_app
-from gateway.server.errors import json_response
 from gateway.store.sessions import SessionState
-from middleware.codec import Json, printable
+from gateway.web.api import SERVICES, read_json, tenant_of_app
+from gateway.web.errors import json_response
+from gateway.web.sessions import Note, session_view, with_note
+from middleware.codec import printable
 from middleware.errors import BadRequest
-from middleware.task_state import TaskState
 
 routes = web.RouteTableDef()
 
@@ -19,20 +19,6 @@ routes = web.RouteTableDef()
 class TaskValues(msgspec.Struct, forbid_unknown_fields=True):
     #: A null removes the app's value, and the derived one shows again.
     slots: dict[str, Any]
-
-
-class Note(msgspec.Struct, forbid_unknown_fields=True):
-    text: Annotated[str, msgspec.Meta(min_length=1, max_length=2000)]
-
-
-def session_view(state: SessionState) -> Json:
-    task = state.overriding(state.task) or TaskState()
-    shown = {name: getattr(task, name) for name in ("task", "status", "slots", "replaced", "missing")}
-    return {**shown, "set_by_app": state.task_values, "mode": state.mode, "notes": state.notes}
-
-
-def with_note(state: SessionState, note: Note) -> SessionState:
-    return msgspec.structs.replace(state, notes=tuple(dict.fromkeys((*state.notes, note.text))))
 
 
 def _owner(request: web.Request) -> tuple[str, str]:

@@ -20,8 +20,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from gateway.background import Tasks, all_of, describe
 from gateway.errors import UsageError
-from gateway.knowledge.schema import create_text_index
 from gateway.store import schema
+from gateway.store.knowledge_schema import create_text_index
 
 #: SQL and its parameters, as the driver takes them.
 Statement = tuple[str, Any]

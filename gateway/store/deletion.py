@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager
 from sqlalchemy import ColumnElement, Table, delete, exists, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.settings import LogSettings
+from gateway.config.settings import LogSettings
 from gateway.store.database import Database, utc
 from gateway.store.feedback import PENDING_SECONDS, RATES_REQUEST
 from gateway.store.schema import details, feedback, links, logs, memos, messages, model_calls, sessions
-from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Tally
+from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Rollup
 from gateway.store.writer import CONTENT_LOCK
 
 _BATCH = 200
@@ -112,7 +112,7 @@ async def _delete_requests(
     return removed
 
 
-async def _remove(database: Database, connection: AsyncConnection, tally: Tally, which: ColumnElement[bool]) -> None:
+async def _remove(database: Database, connection: AsyncConnection, tally: Rollup, which: ColumnElement[bool]) -> None:
     await connection.execute(tally.change(database, which, sign=-1, lifetime=False))
     await connection.execute(delete(tally.rows).where(which))
 

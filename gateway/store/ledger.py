@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from gateway.store.schema import logs
 from middleware.cache import MIB, ByteCache
 from middleware.prices import Prices
-from middleware.savings import CLIENT_TRIMS, FIRST_REQUEST, PROVIDER_MISS, Footprint, Usage, account, reusable
+from middleware.rewrite.savings import CLIENT_TRIMS, FIRST_REQUEST, PROVIDER_MISS, Footprint, Usage, account, reusable
 
 _KEYS_PER_QUERY = 2000
 # One history may be sent under several system prompts, modes or models, and each has a cache of its own.

@@ -4,15 +4,15 @@ import time
 from typing import Any
 
 from gateway.call import Call, new_request_id
-from gateway.exchange import Exchange
-from gateway.memory.model_calls import OwnCall
 from gateway.store.database import Database
+from gateway.store.exchange import Exchange
 from gateway.store.ledger import Unsettled
 from gateway.store.schema import logs
 from gateway.upstream.answer import Answer
+from gateway.upstream.model_calls import OwnCall
 from middleware.codec import printable
-from middleware.continuity import previous_end
-from middleware.savings import Usage, footprint
+from middleware.history.continuity import previous_end
+from middleware.rewrite.savings import Usage, footprint
 
 _EMPTY_ROW: dict[str, Any] = dict.fromkeys(logs.columns.keys())
 _QUESTION_CHARACTERS = 200

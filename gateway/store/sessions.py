@@ -14,7 +14,7 @@ from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
 from gateway.store.schema import sessions
 from middleware.cache import MIB, ByteCache
 from middleware.errors import BadRequest
-from middleware.task_state import TaskState
+from middleware.memory.task_state import TaskState
 
 MAX_STATE_BYTES = 256 * 1024
 _WRITE_WAIT = 0.25

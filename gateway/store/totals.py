@@ -37,7 +37,7 @@ _CALL_REQUEST = model_calls.columns.keys().index("request_id")
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class Rollup:
     rows: Table
     source: FromClause
     totals: Table
@@ -88,7 +88,7 @@ def _served(value: str) -> str:
 
 # The usage that a shadow row reports is that of the untouched request, and not of what the mode would have sent.
 _REPORTED = "NOT shadow AND prompt_tokens > 0"
-REQUESTS = Tally(
+REQUESTS = Rollup(
     logs,
     logs,
     request_totals,
@@ -116,7 +116,7 @@ REQUESTS = Tally(
         **{f"{name}_{top}": _when(f"{name}_ms <= {top}") for name, bounds in HISTOGRAMS.items() for top in bounds},
     },
 )
-CALLS = Tally(
+CALLS = Rollup(
     model_calls,
     model_calls.outerjoin(logs, logs.c.request_id == model_calls.c.request_id),
     call_totals,

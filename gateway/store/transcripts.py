@@ -18,7 +18,7 @@ from gateway.store.database import Database, Statement
 from gateway.store.schema import details, links, messages
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, fingerprint
-from middleware.prompt import Prompt
+from middleware.rewrite.prompt import Prompt
 
 _LARGE_FIELD = 256
 _KEYS_PER_QUERY = 5000

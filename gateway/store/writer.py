@@ -11,15 +11,15 @@ from sqlalchemy import Integer, Text, cast
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.background import describe, logger, pause
-from gateway.exchange import Exchange
-from gateway.memory.model_calls import OwnCall
 from gateway.store import schema
 from gateway.store.database import ROW_ERRORS, STORE_ERRORS, Database
+from gateway.store.exchange import Exchange
 from gateway.store.ledger import Ledger, Unsettled
 from gateway.store.rows import log_row, model_call_row
 from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
 from gateway.upstream.answer import Answer
+from gateway.upstream.model_calls import OwnCall
 from middleware.cache import MIB
 from middleware.codec import printable
 

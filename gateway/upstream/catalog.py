@@ -10,7 +10,7 @@ from typing import Any
 
 from gateway.call import Call
 from gateway.config import Config
-from gateway.settings import ModelFacts, UpstreamSettings
+from gateway.config.settings import ModelFacts, UpstreamSettings
 from gateway.upstream import providers
 from gateway.upstream.listing import Listings
 from gateway.upstream.litellm_files import ModelRow, find_model
@@ -18,7 +18,7 @@ from gateway.upstream.overflow import Overflow
 from gateway.upstream.tokenizers import DEFAULT_ENCODING, encoding_of, load_tokenizer
 from middleware.cache import MIB, ByteCache
 from middleware.prices import Prices
-from middleware.tokens import Tokenizer
+from middleware.text.tokens import Tokenizer
 from middleware.wire import MarkerForm
 
 GUESSED_WINDOW = 128_000

@@ -9,7 +9,7 @@ import msgspec
 
 from gateway.background import Tasks
 from gateway.call import Call
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 from gateway.upstream.transport import (
     TRANSPORT_ERRORS,
     HttpReply,

@@ -13,7 +13,7 @@ from importlib import import_module
 from gateway.background import describe, logger
 from gateway.call import Call
 from gateway.config import Config
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 from gateway.upstream.litellm_request import arguments_for, route_of
 from gateway.upstream.reply import Emit, Head, Headers, Reply
 from middleware.codec import Json

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 from gateway.upstream.catalog import upstream_model
 from gateway.upstream.providers import binds_thinking, provider_of
 from middleware.codec import Json, loads

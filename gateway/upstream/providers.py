@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from gateway.settings import UpstreamSettings
+from gateway.config.settings import UpstreamSettings
 from middleware.wire import MarkerForm
 
 

@@ -1,7 +1,7 @@
 """Recovers when Claude refuses thinking blocks because the history before them was rewritten."""
 
-from middleware import reduce
-from middleware.prompt import Prompt
+from middleware.cuts import reduce
+from middleware.rewrite.prompt import Prompt
 
 _SIGN = b"bound to a different conversation"
 

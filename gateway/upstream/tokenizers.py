@@ -11,7 +11,7 @@ import tiktoken
 import tiktoken_ext.openai_public as encodings
 
 from gateway.upstream.litellm_files import package_folder
-from middleware.tokens import Tokenizer, by_words
+from middleware.text.tokens import Tokenizer, by_words
 
 DEFAULT_ENCODING = "o200k_base"
 _loading = Lock()

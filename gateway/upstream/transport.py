@@ -7,7 +7,7 @@ import aiohttp
 from yarl import URL
 
 from gateway.call import Call
-from gateway.settings import Timeouts, UpstreamSettings
+from gateway.config.settings import Timeouts, UpstreamSettings
 from gateway.upstream.http_post import MAX_HEADER_BYTES, Poster, ProxiedRequest
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply

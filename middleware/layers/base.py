@@ -1,14 +1,13 @@
 """What a layer is, and the delimiters that mark its text as reference."""
 
-import re
 from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
-from middleware.scene import Gathered, Scene
+from middleware.layers.scene import Gathered, Scene
 from middleware.schema import Count, Section
 from middleware.text.language import Language
+from middleware.text.quoting import line as line
 
-_DELIMITER = re.compile(r"<(?=\s*/?\s*context\b)", re.IGNORECASE)
 SPEAKERS: dict[Language, dict[str, str]] = {
     "en": {"user": "user", "assistant": "assistant", "tool": "tool"},
     "zh": {"user": "用户", "assistant": "助手", "tool": "工具"},
@@ -84,11 +83,6 @@ class Layer(Section, frozen=True):
         text = frame.opening + content + frame.closing
         tokens = scene.conversation.tokenizer.count(text) + JOIN_TOKENS
         return Block(self.name, text, tokens, tuple(sources))
-
-
-def line(text: str) -> str:
-    """Quoted text, unable to close or open a delimiter."""
-    return (_DELIMITER.sub("&lt;", text) if "<" in text else text) + "\n"
 
 
 def fitting(scene: Scene, lines: Iterable[str], room: int) -> list[bool]:

@@ -1,10 +1,11 @@
 import re
 from itertools import compress
 
-from middleware.conversation import Conversation
-from middleware.layers.base import Block, Layer, block_size, fitting, line
-from middleware.reduce import gist
-from middleware.scene import Scene
+from middleware.cuts.reduce import gist
+from middleware.history.conversation import Conversation
+from middleware.layers.base import Block, Layer, block_size, fitting
+from middleware.layers.scene import Scene
+from middleware.text.quoting import line
 
 _FAILURE = re.compile(
     r"\A\W*(?:observation\W*)?(?:error|failed|fatal|错误|失败)|Traceback \(most recent|command not found"

@@ -1,8 +1,9 @@
 from itertools import compress
 
-from middleware.layers.base import Block, Layer, fitting, line
-from middleware.scene import Gathered, Scene
+from middleware.layers.base import Block, Layer, fitting
+from middleware.layers.scene import Gathered, Scene
 from middleware.text.language import language
+from middleware.text.quoting import line
 
 
 class Notes(Layer, frozen=True):

@@ -1,11 +1,12 @@
 import re
-from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import msgspec
 
-from middleware.layers.base import Block, Layer, line
-from middleware.scene import Gathered, Passage, Scene
+from middleware.layers.base import Block, Layer
+from middleware.layers.scene import Gathered, Scene
+from middleware.retrieval.passage import Hidden, Passage
+from middleware.text.quoting import line
 from middleware.text.terms import terms
 
 _NEAR_DUPLICATE = 0.85
@@ -18,11 +19,6 @@ class _Words(NamedTuple):
     #: Its numbers and negations, in order.
     decisive: list[str]
     title: frozenset[str]
-
-
-@dataclass(frozen=True, slots=True)
-class Hidden(Passage):
-    """Chosen and counted like any other, but shown by its id alone."""
 
 
 class Passages(Layer, frozen=True):

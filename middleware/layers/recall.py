@@ -2,14 +2,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from middleware.layers.base import SPEAKERS, Block, Layer, line
-from middleware.recall_need import Need, Reason, allowance, earned, need_of
-from middleware.scene import Scene
+from middleware.layers.base import SPEAKERS, Block, Layer
+from middleware.layers.scene import Scene
+from middleware.memory.recall_need import Need, Reason, allowance, earned, need_of
 from middleware.text.intent import edges, is_small_talk
 from middleware.text.language import Language
+from middleware.text.quoting import line
 
 if TYPE_CHECKING:  # it needs numpy, which is slow to import, so it is loaded after start-up
-    from middleware.recall_index import RecallIndex
+    from middleware.memory.recall_index import RecallIndex
 
 _MISSES_BEFORE_FULL = 6
 
@@ -30,7 +31,7 @@ class Recall(Layer, frozen=True):
     documents_only: bool = False
 
     def index(self, scene: Scene) -> RecallIndex:
-        from middleware.recall_index import RecallIndex
+        from middleware.memory.recall_index import RecallIndex
 
         def extend(index: RecallIndex, start: int, end: int) -> RecallIndex:
             return index.extended(scene.conversation, start, end, self.documents_only)
@@ -66,7 +67,7 @@ class Recall(Layer, frozen=True):
         if limit < frame.tokens + 20:
             decision["skipped"] = "not worth its price"
             return None
-        from middleware.recall_ranking import match, rank
+        from middleware.memory.recall_ranking import match, rank
 
         index, similarities = self.index(scene), scene.gathered.similarities
         scores, strength = match(index, need)

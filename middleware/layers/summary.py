@@ -1,8 +1,9 @@
 from itertools import compress
 
-from middleware.layers.base import SPEAKERS, Block, Layer, block_size, fitting, line
-from middleware.scene import Scene
+from middleware.layers.base import SPEAKERS, Block, Layer, block_size, fitting
+from middleware.layers.scene import Scene
 from middleware.text.language import Language
+from middleware.text.quoting import line
 from middleware.text.terms import terms
 
 _EXCERPT_TOKENS = 40

@@ -1,7 +1,8 @@
 from itertools import compress
 
-from middleware.layers.base import Block, Layer, fitting, line
-from middleware.scene import Scene
+from middleware.layers.base import Block, Layer, fitting
+from middleware.layers.scene import Scene
+from middleware.text.quoting import line
 from middleware.wire.base import as_text
 
 _WORDS = {

@@ -1,5 +1,6 @@
-from middleware.layers.base import Block, Layer, line
-from middleware.scene import Gathered, Scene
+from middleware.layers.base import Block, Layer
+from middleware.layers.scene import Gathered, Scene
+from middleware.text.quoting import line
 
 _NOTE = {
     "en": "References and task details from earlier turns do not apply to this message.",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from middleware.codec import fingerprint, printable
-from middleware.conversation import Conversation
+from middleware.history.conversation import Conversation
 from middleware.retrieval.index import Hashes, Values, hashed
 from middleware.text.intent import edges, is_small_talk
 from middleware.text.terms import STOP_CHARACTERS, folded, terms

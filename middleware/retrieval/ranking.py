@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from middleware.retrieval.index import ENTRY, Statistics, Values, places
+from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
-from middleware.scene import Passage
 
 _K1, _B = 1.2, 0.6
 # In units of one rare word: a title that the question names, the words of earlier turns, a title that they name.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from middleware.codec import Json
-from middleware.conversation import Conversation
-from middleware.modes import AUTO, Mode, Modes
+from middleware.history.conversation import Conversation
+from middleware.layers.scene import Gathered
 from middleware.prices import Prices
+from middleware.routing.modes import AUTO, Mode, Modes
 from middleware.routing.rules import Routing, Rule
 from middleware.routing.spoken import spoken_mode
-from middleware.scene import Gathered
 from middleware.text.intent import compares, refers_back
 from middleware.text.topics import relation
 

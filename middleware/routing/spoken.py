@@ -2,7 +2,7 @@
 
 import re
 
-from middleware.modes import AUTO, Modes, normalise
+from middleware.routing.modes import AUTO, Modes, normalise
 from middleware.routing.rules import Routing
 
 _NAMES = {

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 from middleware.codec import Json, dumps, fingerprint
-from middleware.message import Content, Role
+from middleware.wire.message import Content, Role
 
 MarkerForm = Literal["none", "cache_control", "breakpoint"]
 

@@ -1,8 +1,8 @@
 from typing import Any
 
 from middleware.codec import Json
-from middleware.message import Call, Content
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, has_marker, read_content
+from middleware.wire.message import Content, ToolCall
 
 # Where litellm and OpenRouter put Claude's thinking blocks, and the copy of their text.
 _SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
@@ -59,9 +59,9 @@ def _signed_text(data: Json) -> str:
     return "".join(as_text(block.get("thinking") or block.get("text")) for block in blocks if isinstance(block, dict))
 
 
-def _call(call: Any) -> Call:
+def _call(call: Any) -> ToolCall:
     target = (call.get("function") or call.get("custom")) if isinstance(call, dict) else None
     if not isinstance(target, dict):
-        return Call("", "", as_text(call))
+        return ToolCall("", "", as_text(call))
     arguments = target.get("arguments", target.get("input"))
-    return Call(as_text(call.get("id")), as_text(target.get("name")), as_text(arguments))
+    return ToolCall(as_text(call.get("id")), as_text(target.get("name")), as_text(arguments))

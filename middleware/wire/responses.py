@@ -1,6 +1,6 @@
 from middleware.codec import Json
-from middleware.message import Call, Content
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, read_content
+from middleware.wire.message import Content, ToolCall
 
 # These calls are answered by a later item. Hosted tools (web search, MCP) carry their own result.
 _ANSWERED_CALLS = {
@@ -45,7 +45,7 @@ class Responses(Wire):
         call_id = as_text(data.get("call_id"))
         if kind in _ANSWERED_CALLS:
             arguments = as_text(next(filter(None, map(data.get, _ARGUMENT_FIELDS)), None))
-            return Content("assistant", calls=(Call(call_id, as_text(data.get("name")) or kind, arguments),))
+            return Content("assistant", calls=(ToolCall(call_id, as_text(data.get("name")) or kind, arguments),))
         if kind in _TEXT_OUTPUTS:
             content = read_content("tool", data, "output")
             content.call_id = call_id

@@ -1,0 +1,96 @@
+"""The handlers of /admin/kb."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+from aiohttp import web
+
+from gateway.background import describe
+from gateway.engine.services import Services
+from gateway.errors import UsageError
+from gateway.knowledge import views
+from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding
+from gateway.knowledge.library import Collection, NotFound
+from gateway.knowledge.readers import Unreadable
+from gateway.store.database import STORE_ERRORS
+from gateway.web.api import SERVICES
+from gateway.web.bodies import read_body
+from gateway.web.errors import json_response
+from middleware.codec import Json
+from middleware.errors import BadRequest
+
+_MAX_SOURCE = 500
+_MAX_RESULTS = 12
+
+
+async def answer(handler: Callable[[web.Request, Services], Awaitable[Json]], request: web.Request) -> web.Response:
+    try:
+        return json_response(await handler(request, request.app[SERVICES]))
+    except NotFound as error:
+        raise BadRequest(str(error), "not_found", status=404) from None
+    except Unreadable as error:
+        raise BadRequest(f"Cannot read {_source(request)}: {error}.", "unreadable_document") from None
+    except UsageError as error:
+        raise BadRequest(str(error), "invalid_request") from None
+    except STORE_ERRORS as error:
+        raise BadRequest(f"The database failed: {describe(error)}", "database_unavailable", status=503) from None
+
+
+async def list_collections(request: web.Request, services: Services) -> Json:
+    return {"collections": await views.collections(services.config, services.database)}
+
+
+async def list_documents(request: web.Request, services: Services) -> Json:
+    return {"documents": await views.documents(services.database, request.match_info["collection"])}
+
+
+async def search(request: web.Request, services: Services) -> Json:
+    if (limit := request.query.get("limit", "4")) not in map(str, range(1, _MAX_RESULTS + 1)):
+        raise UsageError(f"`limit` must be a whole number from 1 to {_MAX_RESULTS}.")
+    question, names = request.query.get("q", ""), request.match_info["collection"]
+    return await views.search(services.config, services.knowledge, question, names, int(limit))
+
+
+async def put_document(request: web.Request, services: Services) -> Json:
+    source, encoding = _source(request), request.query.get("encoding")
+    check_encoding(encoding)
+    data = await read_body(request, services.config.settings.max_body_bytes)
+
+    async def change(ingest: Ingest) -> IngestReport:
+        ingest.encoding, ingest.force = encoding, encoding is not None
+        await ingest.add(source, data, None, next(iter(await ingest.collection.documents(source)), None))
+        return await ingest.finish()
+
+    return await _changed(request, services, change, create=True)
+
+
+async def delete_document(request: web.Request, services: Services) -> Json:
+    async def change(ingest: Ingest) -> IngestReport:
+        await ingest.remove([_source(request)], by_path=False)
+        return await ingest.finish(embed=False)
+
+    return await _changed(request, services, change)
+
+
+async def delete_collection(request: web.Request, services: Services) -> Json:
+    return await _changed(request, services, Ingest.remove_collection)
+
+
+def _source(request: web.Request) -> str:
+    if len(source := request.match_info["source"]) > _MAX_SOURCE or not source.isprintable():
+        raise UsageError(f"A document's name is up to {_MAX_SOURCE} printable characters.")
+    return source
+
+
+async def _changed(
+    request: web.Request, services: Services, change: Callable[[Ingest], Awaitable[IngestReport]], create: bool = False
+) -> Json:
+    """One change at a time, which goes on to its end if the client leaves."""
+
+    async def run() -> IngestReport:
+        async with services.knowledge.changing:
+            collection = await Collection.open(services.database, request.match_info["collection"], create)
+            return await change(Ingest(views.operator_call(services.config), collection, services.knowledge))
+
+    return asdict(await asyncio.shield(services.tasks.spawn(run())))

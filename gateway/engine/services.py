@@ -1,0 +1,121 @@
+"""The long-lived parts of one gateway process, wired together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from gateway.background import Tasks, describe, logger, pause
+from gateway.config import Config, load_config
+from gateway.engine.rewriter import Rewriter
+from gateway.errors import UsageError
+from gateway.knowledge.service import Knowledge
+from gateway.memory.jobs import Jobs
+from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.deletion import apply_retention
+from gateway.store.memos import DatabaseMemos
+from gateway.store.sessions import Sessions
+from gateway.store.writer import LogWriter
+from gateway.upstream.catalog import Catalog
+from gateway.upstream.listing import Listings
+from gateway.upstream.litellm_bridge import warm_up
+from gateway.upstream.model_calls import ModelCalls
+from gateway.upstream.transport import Transport
+from middleware.history.request import Reader
+
+_RELOAD_SECONDS = 1
+_RETENTION_SECONDS = 600
+_OWN_CALL_CONNECTIONS = 64
+_NEED_RESTART = ("host", "port", "db", "workers", "timeouts", "admin_token")
+
+
+class Services:
+    def __init__(self, config: Config, database: Database, tenant_secret: str, admin_token: str) -> None:
+        #: Replaced when the settings file changes.
+        self.config = config
+        #: Why the file on disk was refused, while the old settings stay.
+        self.config_problem: str | None = None
+        self.database = database
+        self.tenant_secret = tenant_secret.encode()
+        self.admin_token = admin_token
+        self.tasks = Tasks()
+        self.transport = Transport(config.settings.timeouts)
+        # A pool of their own, so that summaries and clients never queue behind each other.
+        self.own_transport = Transport(config.settings.timeouts, _OWN_CALL_CONNECTIONS)
+        self.reader = Reader()
+        self.catalog = Catalog(Listings(self.own_transport, self.tasks))
+        self.writer = LogWriter(database)
+        self.sessions = Sessions(database, self.tasks)
+        self.jobs = Jobs(DatabaseMemos(database), self.tasks)
+        self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
+        self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call)
+        self.rewriter = Rewriter(self.jobs, self.models, self.knowledge, self.sessions)
+
+    async def watch_settings(self, stopping: asyncio.Event) -> None:
+        """Compares contents, which also catches the symlink swap that Kubernetes makes."""
+        path, seen = self.config.path, b""
+        while path and not stopping.is_set():
+            try:
+                text = path.read_bytes()
+            except OSError:
+                text = seen  # an editor is replacing it
+            if text != seen and text:
+                seen = text
+                await self._reload()
+            await pause(stopping, _RELOAD_SECONDS)
+
+    async def enforce_retention(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            try:
+                await apply_retention(self.database, self.config.settings.log, stopping)
+            except STORE_ERRORS as error:
+                logger.warning("Retention could not run: %s", describe(error))
+            await pause(stopping, _RETENTION_SECONDS)
+
+    async def _reload(self) -> None:
+        old = self.config
+        try:
+            listening = {
+                **old.overrides,
+                "host": old.settings.host,
+            }  # keys are checked against the real address
+            new = await asyncio.to_thread(lambda: load_config(old.path, **listening))
+        except UsageError as error:
+            self.config_problem = str(error)
+            logger.error("The new settings were refused, and the old ones stay. %s", error)
+            return
+        self.config_problem = None
+        if new.settings != old.settings:
+            self.config = new
+            warm_up(new)
+            waiting = [name for name in _NEED_RESTART if getattr(new.settings, name) != getattr(old.settings, name)]
+            note = f"; {', '.join(waiting)} will apply after a restart" if waiting else ""
+            logger.info("Settings version %s is in use%s", new.version, note)
+
+
+@asynccontextmanager
+async def open_database(config: Config, create: bool = True) -> AsyncIterator[Database]:
+    database = Database(config.settings.db)
+    await database.open(create)
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+@asynccontextmanager
+async def running(config: Config) -> AsyncIterator[Services]:
+    async with open_database(config) as database:
+        admin_token = config.settings.admin_token or await database.secret("admin_token")
+        services = Services(config, database, await database.secret("tenant_secret"), admin_token)
+        warm_up(config)
+        stopping = asyncio.Event()
+        loops = (services.writer.run, services.watch_settings, services.enforce_retention)
+        running_loops = [asyncio.create_task(loop(stopping)) for loop in loops]
+        try:
+            yield services
+        finally:
+            await services.tasks.finish(grace=2)
+            stopping.set()
+            await asyncio.gather(*running_loops)
+            await services.transport.close()
+            await services.own_transport.close()

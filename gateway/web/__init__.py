@@ -1,0 +1,1 @@
+"""What the HTTP routes share: bodies, headers, identity and errors."""

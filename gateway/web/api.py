@@ -1,0 +1,41 @@
+"""What the gateway's own JSON routes share."""
+
+from typing import TypeVar
+
+import msgspec
+from aiohttp import web
+
+from gateway.engine.services import Services
+from gateway.web.bodies import read_body
+from gateway.web.headers import open_call
+from gateway.web.identity import check_access
+from middleware.errors import BadRequest
+
+T = TypeVar("T")
+SERVICES = web.AppKey("services", Services)
+
+
+async def read_json(request: web.Request, kind: type[T], limit: int = 256 * 1024) -> T:
+    try:
+        return msgspec.json.decode(await read_body(request, limit), type=kind)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise BadRequest(f"The request body is not valid: {error}.", "invalid_body") from None
+
+
+def whole_number(name: str, text: str) -> int | None:
+    """From a query string or a form, where an empty value is none."""
+    if not (digits := text.strip()):
+        return None
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10 and int(digits)):
+        problem = f"`{name}` must be a whole number from 1 to 999999999, not {text[:40]!r}."
+        raise BadRequest(problem, f"invalid_{name}", param=name)
+    return int(digits)
+
+
+def tenant_of_app(request: web.Request) -> str:
+    services = request.app[SERVICES]
+    call = open_call(services, request)
+    # Where every model needs a gateway key, so do these routes.
+    call.upstream = call.config.upstream_for("")
+    check_access(request, call)
+    return call.tenant

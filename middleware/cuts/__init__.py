@@ -1,0 +1,1 @@
+"""Which messages stay in the prompt."""

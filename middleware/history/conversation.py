@@ -1,0 +1,184 @@
+"""A history with its hashes, running totals and legal cuts. Extending one costs only the new messages."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from middleware.codec import fingerprint
+from middleware.text.language import Language, language
+from middleware.text.text_protocol import is_tool_output
+from middleware.text.tokens import Tokenizer
+from middleware.wire import Wire
+from middleware.wire.message import Message
+
+T = TypeVar("T")
+_MAX_NOTES = 16
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    """Never changed once built. Position p lies before message p; lists "by position" have n + 1 entries."""
+
+    wire: Wire
+    tokenizer: Tokenizer
+    #: By position: hash of the meaning of all that precedes, system text left out. Addresses derived state.
+    chain: list[bytes]
+    #: By position: hash of the exact bytes that precede, from `lead` on. Addresses the log's copy.
+    links: list[bytes]
+    #: By position: tokens that precede.
+    totals: list[int]
+    messages: list[Message] = field(default_factory=list)
+    #: The number of leading system messages.
+    lead: int = 0
+    #: Positions of the user messages that open a turn.
+    turns: list[int] = field(default_factory=list)
+    #: Positions where a cut is legal: at a turn, or after a finished tool exchange.
+    cuts: list[int] = field(default_factory=list)
+    #: Indexes of tool results, native or sent as user messages.
+    results: list[int] = field(default_factory=list)
+    #: Indexes after `lead` of messages that no mode may drop.
+    essential: list[int] = field(default_factory=list)
+    client_marked: bool = False
+    #: Work that a longer conversation resumes from. Losing it changes no result.
+    notes: dict[Hashable, Any] = field(default_factory=dict)
+    size: int = 0
+    _open_calls: int = 0
+    _previous: int = -1
+
+    @classmethod
+    def empty(cls, wire: Wire, tokenizer: Tokenizer, tenant: str) -> "Conversation":
+        root = fingerprint(tenant.encode())
+        return cls(wire, tokenizer, [root], [root], [0])
+
+    def extended(self, messages: Iterable[Message]) -> "Conversation":
+        longer = Conversation(
+            *(self.wire, self.tokenizer, self.chain.copy(), self.links.copy(), self.totals.copy()),
+            *(self.messages.copy(), self.lead, self.turns.copy(), self.cuts.copy(), self.results.copy()),
+            *(self.essential.copy(), self.client_marked, self.notes.copy(), self.size),
+            *(self._open_calls, self._previous),
+        )
+        for message in messages:
+            longer._append(message)
+        return longer
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def tokens(self, start: int, end: int) -> int:
+        return self.totals[end] - self.totals[start]
+
+    @property
+    def current_turn(self) -> int:
+        """The position of the latest user message that a person wrote."""
+        return self.turns[-1] if self.turns else self.lead
+
+    @property
+    def question(self) -> str:
+        return self.messages[self.turns[-1]].text if self.turns else ""
+
+    def turn_of(self, index: int) -> int:
+        """The position where the turn holding message `index` opens."""
+        found = bisect_right(self.turns, index)
+        return self.turns[found - 1] if found else self.lead
+
+    def unit_of(self, index: int) -> range:
+        """The messages that stay or go together with message `index`."""
+        if self.messages[index].role == "system":
+            return range(index, index + 1)
+        found = bisect_right(self.cuts, index)
+        start = self.cuts[found - 1] if found else self.lead
+        end = self.cuts[found] if found < len(self.cuts) else len(self)
+        if self.opens_turn(start) and not self._calls_open_at(start):
+            return range(start, start + 1) if index == start else range(start + 1, end)
+        return range(start, end)
+
+    def opens_turn(self, index: int) -> bool:
+        found = bisect_right(self.turns, index)
+        return found > 0 and self.turns[found - 1] == index
+
+    def is_result(self, index: int) -> bool:
+        found = bisect_right(self.results, index)
+        return found > 0 and self.results[found - 1] == index
+
+    def speaker(self, index: int) -> str:
+        return "tool" if self.is_result(index) else self.messages[index].role
+
+    def tool_name(self, index: int) -> str:
+        """The tool behind result `index`. Ids repeat across turns, so only its own exchange is searched."""
+        content = self.messages[index].content
+        for earlier in range(index - 1, self.unit_of(index).start - 1, -1):
+            for call in self.messages[earlier].content.calls:
+                if call.id == content.call_id:
+                    return call.name
+        return content.name
+
+    def language(self, end: int) -> Language:
+        """The language of the last few user messages before position `end`."""
+        found = bisect_right(self.turns, end - 1)
+        recent = self.turns[max(found - 6, 0) : found]
+        return language(" ".join(self.messages[index].text[:300] for index in recent))
+
+    def remember(self, key: Hashable, value: Any) -> None:
+        if len(self.notes) > _MAX_NOTES:
+            self.notes = {}
+        self.notes[key] = value
+
+    def fold(self, key: Hashable, initial: T, advance: Callable[[T, int], T]) -> T:
+        """Carry a value along the conversation: `advance(value, start)` takes in messages from `start` on.
+
+        It must return a new value, and the same one however the conversation was cut into requests.
+        """
+        start, value = self.notes.get(key, (0, initial))
+        if start < len(self):
+            value = advance(value, start)
+            self.remember(key, (len(self), value))
+        result: T = value
+        return result
+
+    def _calls_open_at(self, index: int) -> bool:
+        return index + 1 < len(self) and self.messages[index + 1].role == "tool"
+
+    def _append(self, message: Message) -> None:
+        index, role = len(self.messages), message.role
+        leading = role == "system" and index == self.lead
+        self.messages.append(message)
+        self.totals.append(self.totals[-1] + message.tokens)
+        self.links.append(self.links[-1] if leading else fingerprint(self.links[-1], message.id))
+        self.chain.append(self.chain[-1] if role == "system" else fingerprint(self.chain[-1], message.digest))
+        self.size += message.size
+        self.client_marked = self.client_marked or message.content.marked
+        if leading:
+            self.lead += 1
+        elif role == "system" or message.content.essential:
+            self.essential.append(index)
+        if role != "system":
+            self._place(index, message)
+            self._previous = index
+
+    def _place(self, index: int, message: Message) -> None:
+        """The one place that knows where a history may be cut."""
+        after_result = bool(self.results) and self.results[-1] == self._previous
+        if message.role == "assistant":
+            if after_result and not self._open_calls:
+                self.cuts.append(index)
+            self._open_calls += len(message.content.calls)
+        elif message.role == "tool":
+            self._open_calls = max(self._open_calls - 1, 0)
+            self.results.append(index)
+        elif self._answers_text_command(message):
+            self.results.append(index)
+        elif self._open_calls:
+            self._open_calls = 0  # a result may still follow, so this is no place to cut
+            self.turns.append(index)
+        else:
+            self.turns.append(index)
+            self.cuts.append(index)
+
+    def _answers_text_command(self, message: Message) -> bool:
+        if not self.turns or self.messages[self._previous].role != "assistant":
+            return False
+        last = self.results[-1] if self.results else -1
+        under_way = last >= 0 and last == self._previous - 1 and self.messages[last].role == "user"
+        previous = self.messages[last].text if under_way else None
+        return is_tool_output(self.messages[self._previous].text, message.text, previous)

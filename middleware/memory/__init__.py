@@ -1,0 +1,1 @@
+"""What is kept of the turns that a cut drops."""

@@ -1,0 +1,1 @@
+"""The pure steps of a rewrite: plan, assemble, mark, account."""

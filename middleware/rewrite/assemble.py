@@ -1,0 +1,166 @@
+"""The second half of a rewrite: fill the planned prompt with its layers, within the budget."""
+
+from itertools import pairwise
+
+from middleware.cuts import reduce
+from middleware.cuts.pins import REPLY
+from middleware.cuts.planner import Planner
+from middleware.layers.base import JOIN_TOKENS, Block, Layer
+from middleware.rewrite.budget import MIN_REPLY_TOKENS
+from middleware.rewrite.plan import JSON_REMINDER, Plan, carried
+from middleware.rewrite.prompt import Prompt
+from middleware.wire.base import SEPARATOR
+from middleware.wire.message import Message
+
+# With tools on offer, this turn's additions leave room for the loop that may follow.
+_TOOL_LOOP_SHARE = 0.15
+_SMALLEST_TOOL_RESULT = 100
+_READING_ORDER = ("notes", "summary", "digest", "facts", "topic", "recall", "passages", "task")
+
+
+def assemble(plan: Plan) -> Prompt:
+    conversation = plan.request.conversation
+    if (planner := plan.planner) is None:
+        return Prompt.untouched(plan.request)
+    prompt = _history(plan, planner, plan.scene.carried)
+    standing = _standing_text(plan)
+    reserved = sum(block.tokens for block in standing)
+    if prompt.tokens + reserved > plan.budget and prompt.carried:
+        kept = carried(plan.request, planner.pinned, prompt.start, thrifty=True)
+        prompt = _history(plan, planner, {index: reason for index, reason in kept.items() if reason != REPLY})
+    _shorten_oversized_results(plan, prompt)
+    if prompt.tokens > plan.budget:
+        prompt.warnings.append(f"required content is {prompt.tokens} tokens, over the budget of {plan.budget}")
+    if conversation.turns:
+        _add_layers(plan, prompt, standing)
+    _restore_alternation(prompt)
+    return prompt
+
+
+def _history(plan: Plan, planner: Planner, kept: dict[int, str]) -> Prompt:
+    request, window = plan.request, plan.scene.window
+    conversation = request.conversation
+    tokens = request.tokens - conversation.tokens(conversation.lead, window.start)
+    tokens += sum(conversation.messages[index].tokens for index in kept)
+    prompt = Prompt(request, window.start, tokens, window.cause, kept)
+    reason = "old tool output stubbed" if plan.mode.recent.truncation == "stub" else "shortened with age"
+    for index in range(window.start, window.edge):
+        if index != conversation.current_turn:
+            message = planner.reduced(index)
+            if message is not conversation.messages[index]:
+                prompt.edit(index, message, reason)
+    if window.edge > conversation.lead:
+        prompt.shape = f"{window.start - conversation.lead}-{window.edge - conversation.lead}"
+    return prompt
+
+
+def _standing_text(plan: Plan) -> list[Block]:
+    texts = {"instruction": plan.instruction}
+    if plan.needs_json_reminder and plan.scene.window.edge > plan.request.conversation.lead:
+        texts["format"] = JSON_REMINDER
+    count = plan.request.conversation.tokenizer.count
+    return [Block(name, text, count(text) + JOIN_TOKENS) for name, text in texts.items() if text]
+
+
+def _shorten_oversized_results(plan: Plan, prompt: Prompt) -> None:
+    window = plan.terms.window
+    reply = min(max(plan.request.envelope.reply_tokens, MIN_REPLY_TOKENS), window - plan.budget)
+    if prompt.tokens <= window - reply:
+        return
+    conversation = plan.request.conversation
+    results = [index for index in prompt.indexes() if conversation.is_result(index)]
+    results.sort(key=lambda index: prompt.message(index).tokens)
+    room = plan.budget - prompt.tokens + sum(prompt.message(index).tokens for index in results)
+    for done, index in enumerate(results):
+        message, fair = prompt.message(index), max(room // (len(results) - done), _SMALLEST_TOOL_RESULT)
+        if message.tokens > fair and (shorter := reduce.both_ends(conversation, message, fair)) is not message:
+            prompt.edit(index, shorter, "shortened: too large for the model's window")
+            prompt.warnings.append(f"a tool result of {message.tokens} tokens was shortened to fit the window")
+        room -= prompt.message(index).tokens
+
+
+def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
+    conversation, scene = plan.request.conversation, plan.scene
+    turn = conversation.current_turn
+    left = plan.budget - prompt.tokens
+    placed: dict[str, list[Block]] = {"system": [], "memory": [], "turn": []}
+    for block in standing:
+        if block.layer == "format":
+            place = "memory"
+        elif block.tokens > left:
+            continue
+        else:
+            place = "turn" if plan.mode.instruction_per_turn else "system" if conversation.lead else "memory"
+        placed[place].append(block)
+        left -= block.tokens
+
+    # Sized as at the turn's start, this turn's additions stay the same while its tool chain grows.
+    chain = conversation.tokens(max(turn + 1, scene.window.edge), len(conversation))
+    may_loop = plan.request.envelope.has_tools
+    for layer, granted in sorted(plan.shares, key=_memory_first):
+        if layer.from_history and not scene.has_dropped:
+            continue
+        if layer.place == "memory":
+            limit = min(granted, left)
+        else:
+            own = (plan.terms.whole_until is not None and layer.roomy) or layer.limit
+            spare = left + chain
+            headroom = max(int(plan.budget * _TOOL_LOOP_SHARE), spare // 2 * layer.from_history) if may_loop else 0
+            limit = min(own, spare - headroom)
+        made = layer.render(scene, limit) if limit > 0 else None
+        while made is not None and made.tokens > left > 0 and layer.place == "turn":
+            # It gives way by halves, so that the prefix moves only a few times however long the chain gets.
+            made = layer.render(scene, limit := min(limit, made.tokens) // 2)
+        if made is not None and made.tokens <= min(limit, left):
+            placed[layer.place].append(made)
+            left -= made.tokens
+        elif made is not None:
+            scene.decisions[layer.name] = {"skipped": "gave way to the budget"}
+
+    if placed["system"]:
+        _attach(plan, prompt, conversation.lead - 1, placed["system"], after=True)
+    if placed["memory"]:
+        host = conversation.turn_of(prompt.start)
+        host = host if conversation.opens_turn(host) else conversation.turns[0]
+        _attach(plan, prompt, host, placed["memory"], after=host < prompt.start)
+        prompt.shape += ":" + prompt.message(host).digest[:6].hex()
+    if placed["turn"]:
+        _attach(plan, prompt, turn, placed["turn"], after=False, remember=False)
+        prompt.volatile = turn
+
+
+def _memory_first(item: tuple[Layer, int]) -> bool:
+    """Memory has its room reserved, and must not shrink because one turn added a lot."""
+    return item[0].place != "memory"
+
+
+def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: bool, remember: bool = True) -> None:
+    """Blocks join an existing message: strict templates refuse a second system or user message."""
+    conversation, host = plan.request.conversation, prompt.message(index)
+    blocks.sort(key=lambda block: _READING_ORDER.index(block.layer) if block.layer in _READING_ORDER else 99)
+
+    def merged() -> Message:
+        text = SEPARATOR.join(block.text for block in blocks)
+        data = conversation.wire.with_text(host.data(), *(("", text) if after else (text, "")))
+        tokens = host.tokens + sum(block.tokens for block in blocks)
+        return reduce.edited(conversation, data, tokens)
+
+    key = (host.id, conversation.wire, after, *blocks)
+    message = plan.scene.cached(key, merged, lambda message: message.size) if remember else merged()
+    prompt.edit(index, message, "carries " + ", ".join(block.layer for block in blocks))
+    prompt.blocks += blocks
+
+
+def _restore_alternation(prompt: Prompt) -> None:
+    """Where dropping made two user messages neighbours, they become one."""
+    conversation = prompt.request.conversation
+    if not prompt.carried:
+        return
+    spoken = [index for index in (*prompt.carried, prompt.start) if conversation.messages[index].role != "system"]
+    for first, second in pairwise(spoken):
+        roles = [message.role for message in conversation.messages[first : second + 1]]
+        if roles[0] == roles[-1] == "user" and "assistant" in roles:
+            one, two = prompt.message(first), prompt.message(second)
+            data = conversation.wire.merge(one.data(), two.data())
+            prompt.edit(second, reduce.edited(conversation, data, one.tokens + two.tokens), f"carries message {first}")
+            prompt.edit(first, None, f"merged into message {second}, so that roles alternate")

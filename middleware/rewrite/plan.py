@@ -1,0 +1,148 @@
+"""The first half of a rewrite: share out the budget and place the cut. What is gathered depends on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from middleware.cuts.pins import Pinned, Pins, find_pinned, openers_before
+from middleware.cuts.planner import Planner, Room
+from middleware.cuts.window import Window
+from middleware.history.request import Request
+from middleware.layers.base import JOIN_TOKENS, Layer
+from middleware.layers.facts import Facts
+from middleware.layers.scene import Derived, Gathered, Scene
+from middleware.prices import Prices
+from middleware.rewrite.budget import Claim, ceiling, share
+from middleware.routing.modes import Mode
+
+JSON_REMINDER = "Reply in JSON."
+CLEARED = "cleared at a topic switch"
+_FACTS_AFTER_CLEARING = Facts(limit=300, floor=160)
+_FIRST_MESSAGE = Pins(first=1)
+_UNLIMITED = 1 << 40
+# Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
+_ROOM_STEP = 32
+# Long turns may stretch the window to this share of the room, which leaves recall a little.
+_MOST_OF_THE_ROOM = 0.85
+
+
+@dataclass(slots=True)
+class Terms:
+    """What the model, the operator and the client set for one request."""
+
+    #: The model's window, less any margin for counting with another model's tokenizer.
+    window: int
+    budget: int | None = None
+    prices: Prices = Prices()
+    pins: Pins = Pins()
+    #: Set when `auto` chose the mode: history stays whole up to here, and layers get their roomy limits.
+    whole_until: int | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    request: Request
+    mode: Mode
+    terms: Terms
+    budget: int
+    scene: Scene
+    #: None when the request is far from any cut and there is nothing to add.
+    planner: Planner | None = None
+    #: The active layers with their shares, highest priority first.
+    shares: Sequence[tuple[Layer, int]] = ()
+    instruction: str = ""
+    #: Providers demand the word "json" in some message, and a cut may remove the only mention.
+    needs_json_reminder: bool = False
+
+
+def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, derived: Derived) -> Plan:
+    conversation, recent, lead = request.conversation, mode.recent, request.conversation.lead
+    budget = min(ceiling(terms.window, request.envelope.reply_tokens), terms.budget or _UNLIMITED)
+    scene = Scene(conversation, Window(lead, lead, ""), gathered, terms.prices, derived, {})
+    history = conversation.totals[-1] - conversation.totals[lead]
+    whole_limit = terms.whole_until or recent.limit or _UNLIMITED
+    spare = budget - request.tokens
+    if history < spare and 2 * history < whole_limit and gathered.is_empty:
+        if not (mode.definition.instruction or recent.turn_limit):
+            return Plan(request, mode, terms, budget, scene)
+
+    instruction, needs_json_reminder = _instruction(request, mode), _wants_json_mention(request)
+    for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER * needs_json_reminder):
+        spare -= conversation.tokenizer.count(text) + JOIN_TOKENS if text else 0
+    exact = spare + history
+    available = exact - exact % _ROOM_STEP if exact > 16 * _ROOM_STEP else exact
+    layers = [layer for layer in mode.layers if layer.active(gathered)]
+    if gathered.cleared and mode.layer(Facts.name) is None:
+        layers.append(_FACTS_AFTER_CLEARING)
+    room, shares = _allot(mode, tuple(layers), available, terms.whole_until)
+    pins = terms.pins.plus(mode.definition.pins)
+    if recent.truncation == "stub":
+        pins = pins.plus(_FIRST_MESSAGE)
+    planner = Planner(conversation, recent, room, find_pinned(conversation, pins), terms.prices)
+
+    if request.envelope.history_is_upstream:
+        shares = tuple(item for item in shares if item[0].place == "turn")
+    else:
+        task = gathered.task if mode.layer("task") else None
+        window = planner.plan(hold=task.end if task else None)
+        if room.whole == available < history <= min(exact, whole_limit) and room.turns is None:
+            window = Window(lead, lead, "", upcoming=window.start)  # it fits to the token, so the cut can wait
+        scene.window = _cleared(window, gathered.cleared)
+        scene.carried = carried(request, planner.pinned, scene.window.start)
+    return Plan(request, mode, terms, budget, scene, planner, shares, instruction, needs_json_reminder)
+
+
+@lru_cache(maxsize=512)
+def _allot(
+    mode: Mode, layers: tuple[Layer, ...], available: int, whole_until: int | None
+) -> tuple[Room, tuple[tuple[Layer, int], ...]]:
+    recent, cautious = mode.recent, whole_until is not None
+    limit = recent.limit or max(available, 0)
+    claims = [Claim(recent.floor, limit, (cautious and recent.roomy) or limit, recent.priority)]
+    for layer in layers:
+        wanted = Claim(layer.floor, layer.limit, (cautious and layer.roomy) or layer.limit, layer.priority)
+        claims.append(wanted if layer.reserve else Claim(0, 0, 0, 0))
+    history, *granted = share(available, claims)
+    shares = tuple(zip(layers, granted, strict=True))
+    memory = sum(tokens for layer, tokens in shares if layer.place == "memory")
+    # Layers that hold dropped turns need no room before the first cut.
+    uncut = [(layer.place, tokens) for layer, tokens in shares if not layer.from_history]
+    whole = min(whole_until or limit, available - sum(tokens for _, tokens in uncut))
+    hard_whole = available - sum(tokens for place, tokens in uncut if place == "memory")
+    hard = available - memory
+    most = max(
+        min(claims[0].roomy, int((available - sum(tokens for _, tokens in uncut) - memory) * _MOST_OF_THE_ROOM)),
+        history,
+    )
+    return Room(history, most, whole, hard_whole, hard, None if cautious else recent.turn_limit), shares
+
+
+def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False) -> dict[int, str]:
+    conversation = request.conversation
+    if start == conversation.lead:
+        return {}
+    kept = pinned.before(conversation, start, thrifty)
+    openers = {index: reason for index, reason in openers_before(conversation, start).items() if index not in kept}
+    return dict(sorted({**kept, **openers}.items())) if openers else kept
+
+
+def _cleared(window: Window, position: int) -> Window:
+    if position <= window.start:
+        return window
+    upcoming = window.upcoming if (window.upcoming or 0) > position else None
+    return Window(position, max(position, window.edge), CLEARED, window.earlier, upcoming)
+
+
+def _instruction(request: Request, mode: Mode) -> str:
+    """Its language is that of the first user message, which does not change as the conversation goes on."""
+    if not mode.definition.instruction:
+        return ""
+    conversation = request.conversation
+    return mode.instruction(conversation.language(conversation.turns[0] + 1 if conversation.turns else 0))
+
+
+def _wants_json_mention(request: Request) -> bool:
+    fields, conversation = request.envelope.fields, request.conversation
+    if b'"json_object"' not in (fields.get("response_format") or fields.get("text") or b""):
+        return False
+    return not any("json" in message.text.lower() for message in conversation.messages[: conversation.lead])
