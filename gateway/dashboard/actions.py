@@ -24,6 +24,7 @@ from gateway.web.sessions import session_view
 from middleware.codec import Json, printable
 from middleware.errors import BadRequest
 from middleware.history.request import Request
+from middleware.layers.decisions import Searched, Summarised
 from middleware.rewrite.result import Rewrite
 from middleware.wire import WIRES
 from middleware.wire.base import SEPARATOR
@@ -87,7 +88,8 @@ async def preview(services: Services, row: Json, mode: str, budget: str, collect
     call, request, profile = await read_again(services, row, stored[0])
     call.mode, call.mode_source = services.config.modes[mode].name, "the preview"
     call.budget = whole_number("budget", budget) or row["budget"]
-    searched = stored[0].outline.decisions.get("passages", {}).get("collections", ())
+    search = Searched.read(stored[0].outline.decisions)
+    searched = search.collections if search else []
     call.collections = tuple(filter(None, map(str.strip, printable(collection).split(",")))) or tuple(searched) or None
     return await services.rewriter.rewrite(call, request, profile), call
 
@@ -102,7 +104,8 @@ async def session_memory(services: Services, owner: Owner) -> Json:
         if stored := await read_transcript(database, row["request_id"]):
             found = await compute(True, fates, stored[0])
             blocks = {part.layer: part.text for fate in found for part in parts_of(fate) if part.layer}
-            covers = stored[0].outline.decisions.get("summary", {}).get("covers")
+            summarised = Summarised.read(stored[0].outline.decisions)
+            covers = summarised and summarised.covers
             break
     written = await conversations.latest_summaries(database, owner, _LATEST_SEARCHED)
     summary = {**written[0], "in_prompt": False} if written else None

@@ -11,6 +11,7 @@ from gateway.reports.amounts import compact, percent
 from gateway.reports.conversations import Owner, session_requests
 from gateway.reports.report import read_report
 from middleware.codec import Json
+from middleware.layers.decisions import TaskShown, TopicSwitch
 from middleware.wire.base import as_text
 
 _PAGE = 100
@@ -52,7 +53,7 @@ def _events(row: Json, previous: Json | None) -> Iterator[Event]:
     if row["previous_mode"] and row["previous_mode"] != row["mode"]:
         both = link(f"/ui/requests/{row['request_id']}", compare="previous") + "#prompts"
         yield Event("Mode switch", "violet", f"{row['previous_mode']} → {row['mode']}: {row['reason']}", both)
-    if decisions.get("topic", {}).get("switch"):
+    if TopicSwitch.read(decisions):
         yield Event("Topic switch", "sky", "the user changed the subject")
     if _window(row) and _window(row) != _window(previous):
         left_out = (row["messages_before"] or 0) - (row["messages_after"] or 0)
@@ -76,8 +77,8 @@ def _window(row: Json | None) -> str:
 
 
 def _task(row: Json | None) -> str:
-    task = row["outline"].get("decisions", {}).get("task", {}) if row else {}
-    if task.get("status", "none") == "none":
+    task = TaskShown.read(row["outline"].get("decisions", {})) if row else None
+    if task is None or task.status == "none":
         return ""
-    slots = ", ".join(f"{name}: {as_text(value)}" for name, value in task["slots"].items())
-    return f"{task['task'] or 'task'} is {task['status']}" + f" ({slots})" * bool(slots)
+    slots = ", ".join(f"{name}: {as_text(value)}" for name, value in task.slots.items())
+    return f"{task.task or 'task'} is {task.status}" + f" ({slots})" * bool(slots)

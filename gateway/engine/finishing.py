@@ -4,7 +4,8 @@ import msgspec
 
 from gateway.call import Call
 from gateway.upstream.catalog import GUESS, Profile
-from middleware.codec import Json, fingerprint
+from middleware.codec import fingerprint
+from middleware.layers.decisions import Decision, Decisions, Free, LayerTokens, Marked, ModelWindow
 from middleware.rewrite.markers import place_markers
 from middleware.rewrite.plan import Plan
 from middleware.rewrite.prompt import Prompt
@@ -14,7 +15,7 @@ from middleware.routing.modes import Mode
 _GUESS_MATTERS_FROM = 4000
 
 
-def finish(call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: Json) -> None:
+def finish(call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: list[Decision]) -> Decisions:
     request, scene = plan.request, plan.scene
     conversation = request.conversation
     if profile.takes_cache_key and prompt.rewritten and "prompt_cache_key" not in request.envelope.fields:
@@ -22,23 +23,22 @@ def finish(call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: 
         prompt.fields["prompt_cache_key"] = fingerprint(b"cache key", opening).hex()
     if profile.markers != "none":
         slides = plan.mode.recent.exact and scene.has_dropped
-        decisions["markers"] = place_markers(prompt, profile.markers, profile.prices, slides)
+        decisions.append(Marked(place_markers(prompt, profile.markers, profile.prices, slides)))
 
-    for warning in prompt.warnings:
+    for name, made in scene.decisions.items():
+        decisions.append(made if isinstance(made, Decision) else Free(name, made))
+    fixed = request.overhead + conversation.totals[conversation.lead]
+    used = {block.layer: block.tokens for block in prompt.blocks}
+    tokens = LayerTokens({"system": fixed, "recent": prompt.tokens - fixed - sum(used.values()), **used})
+    decided = Decisions((*decisions, ModelWindow(profile.window, profile.window_source, profile.margin), tokens))
+
+    for warning in (*prompt.warnings, *decided.warnings()):
         call.warn(warning)
-    for name, decision in scene.decisions.items():
-        decisions[name] = {**decisions.get(name, {}), **decision}
-        if "warning" in decision:
-            call.warn(decision["warning"])
     if profile.window_source == GUESS and not plan.terms.budget and prompt.tokens > _GUESS_MATTERS_FROM:
         call.warn(f"the window of this model is a guess ({profile.window} tokens); set it under `models`")
     if scene.gathered.notes and request.envelope.history_is_upstream:
         call.warn("the session's notes were left out, since the history is held upstream")
-
-    fixed = request.overhead + conversation.totals[conversation.lead]
-    used = {block.layer: block.tokens for block in prompt.blocks}
-    decisions["window"] = {"tokens": profile.window, "source": profile.window_source, "margin": profile.margin}
-    decisions["layers"] = {"system": fixed, "recent": prompt.tokens - fixed - sum(used.values()), **used}
+    return decided
 
 
 def apply_sampling(call: Call, mode: Mode, prompt: Prompt, profile: Profile) -> None:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from gateway.background import Tasks
 from gateway.call import Call
 from gateway.config import Config
+from gateway.engine.gather import Sources
 from gateway.engine.intake import open_envelope, read_request
 from gateway.engine.rewriter import Rewriter
 from gateway.knowledge.service import Knowledge
@@ -67,7 +68,7 @@ class Offline:
         self.reader = Reader()
         self.jobs = Jobs(LocalMemos(), Tasks())
         self.knowledge = Knowledge(self.database, Tasks(), self.transport, offline=True)
-        self.rewriter = Rewriter(self.jobs, self.models or self.simulated, self.knowledge)
+        self.rewriter = Rewriter(Sources(self.jobs, self.models or self.simulated, self.knowledge, deadline=None))
 
     def call(self, mode: str | None = None, budget: int | None = None, tenant: str = "offline") -> Call:
         call = Call(self.config, self.config.upstreams[-1], tenant, budget=budget, is_admin=True)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from gateway.background import Tasks, describe, logger, pause
 from gateway.config import Config, load_config
+from gateway.engine.gather import Sources
 from gateway.engine.rewriter import Rewriter
 from gateway.errors import UsageError
 from gateway.knowledge.service import Knowledge
@@ -48,7 +49,7 @@ class Services:
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
         self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
         self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call)
-        self.rewriter = Rewriter(self.jobs, self.models, self.knowledge, self.sessions)
+        self.rewriter = Rewriter(Sources(self.jobs, self.models, self.knowledge, self.sessions))
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:
         """Compares contents, which also catches the symlink swap that Kubernetes makes."""

@@ -24,8 +24,9 @@ from gateway.evaluation.tally import Scored, Tally
 from gateway.knowledge.service import DEFAULT
 from gateway.upstream.catalog import Catalog
 from middleware.codec import Json, dumps
+from middleware.layers.decisions import TaskShown
 from middleware.rewrite.result import Rewrite
-from middleware.routing.router import opens_new_topic
+from middleware.routing.topics import opens_new_topic
 from middleware.schema import Invalid
 
 #: Stands for the model of a case that names none: the reference prices, and a window that cuts nothing short.
@@ -138,7 +139,7 @@ class Bench:
         kept = check.present / check.labelled if check.labelled else None
         asked, expected = prompt.request.conversation.question[:_QUESTION_SHOWN], dumps(case.states[index]).decode()
         item = Scored(case.dialogue.id, "", asked, expected, kept, prompt.tokens, rewrite.mode)
-        if self.offline.config.modes[tally.mode].layer("task") or "task" in rewrite.decisions:
+        if self.offline.config.modes[tally.mode].layer("task") or rewrite.decided.find(TaskShown):
             tally.slots.append(check)
             if self.live and (slots := max(check.labelled, check.shown)):
                 item.score = check.right / slots

@@ -9,6 +9,7 @@ from statistics import fmean
 
 from gateway.evaluation.cases import Probe
 from gateway.evaluation.measures import Dialogue, prompt_text, share_present
+from middleware.layers.decisions import Cited
 from middleware.rewrite.result import Rewrite
 from middleware.text.facts import find_facts
 from middleware.text.language import HAN
@@ -48,7 +49,8 @@ def information_kept(question: Probe, rewrite: Rewrite) -> float | None:
 
 def retrieved(rewrite: Rewrite) -> set[str]:
     """The documents with a passage in the prompt."""
-    return {item["source"] for item in rewrite.decisions.get("passages", {}).get("sources", ())}
+    cited = rewrite.decided.find(Cited)
+    return {item.source for item in cited.sources if item.source is not None} if cited else set()
 
 
 def answer_score(question: Probe, answer: str) -> float | None:

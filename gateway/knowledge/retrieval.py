@@ -6,7 +6,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from gateway.background import Tasks, compute, describe
+from gateway.background import Tasks, compute
 from gateway.call import Call
 from gateway.config import Config
 from gateway.config.knowledge import EmbeddingSettings
@@ -15,22 +15,18 @@ from gateway.knowledge.remote import Remote
 from gateway.knowledge.search import Found, Search
 from gateway.knowledge.service import DEFAULT
 from gateway.knowledge.vector_index import Vectors
-from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.database import Database
 from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.transport import Transport
 from middleware.cache import MIB, ByteCache
-from middleware.codec import Json
 from middleware.history.conversation import Conversation
-from middleware.layers.recall import Recall
-from middleware.layers.scene import Gathered
-from middleware.retrieval.passage import Hidden
+from middleware.layers.decisions import Searched
+from middleware.layers.needs import SimilarityNeed
+from middleware.retrieval.passage import Hidden, Passage
 from middleware.retrieval.query import Synonyms, make_query, spoken_before
-from middleware.rewrite.plan import Plan
 from middleware.text.intent import is_small_talk
 
 _MAX_COLLECTIONS = 16
-# What the database gets after the models have used up their time, and what it gets at least.
-_AFTER_MODELS_SECONDS, _DATABASE_SECONDS = 0.3, 1.5
 
 
 class Retrieval:
@@ -51,31 +47,31 @@ class Retrieval:
         self._old_turns: ByteCache[Hashable, Vectors] = ByteCache(32 * MIB)
         self._embedding: dict[Hashable, asyncio.Task[Vectors]] = {}
 
-    async def gather(self, call: Call, conversation: Conversation, gathered: Gathered) -> Json:
-        """Fills `gathered.passages`, and returns the log's account of the search."""
-        names = gathered.collections
-        decision: Json = {"collections": list(names[:_MAX_COLLECTIONS])}
+    async def passages(
+        self, call: Call, conversation: Conversation, names: tuple[str, ...]
+    ) -> tuple[Sequence[Passage], Searched]:
+        """The candidates, and the log's account of the search."""
+        searched = list(names[:_MAX_COLLECTIONS])
         if is_small_talk(conversation.question):
-            return decision | {"skipped": "a greeting or thanks"}
+            return (), Searched(searched, skipped="a greeting or thanks")
         if len(names) > _MAX_COLLECTIONS:
             call.warn(f"only the first {_MAX_COLLECTIONS} collections were searched")
-        allowed = [name for name in names[:_MAX_COLLECTIONS] if self._may_search(call, name)]
+        allowed = [name for name in searched if self._may_search(call, name)]
         work = self.search(call, conversation.question, allowed, spoken_before(conversation))
-        seconds = call.seconds_left(call.config.settings.knowledge.wait) + _AFTER_MODELS_SECONDS
-        try:
-            found = await (work if self._offline else self._tasks.within(max(seconds, _DATABASE_SECONDS), work))
-        except STORE_ERRORS as error:
-            call.warn(f"the knowledge base could not be searched: {describe(error)}")
-            return decision
+        # Cancelling database work can hang its driver.
+        found = await asyncio.shield(self._tasks.spawn(work))
         for problem in found.problems:
             call.warn(problem)
         # Another tenant's collection looks like one that does not exist.
-        missing = [name for name in names[:_MAX_COLLECTIONS] if name in found.missing or name not in allowed]
+        missing = [name for name in searched if name in found.missing or name not in allowed]
         if missing and (missing != [DEFAULT] or call.collections or len(names) == 1):
             call.warn(f"there are no documents in the collection {', '.join(missing)}; add some with `kb add`")
         hidden = call.dry_run and not call.is_admin
-        gathered.passages = [Hidden(*astuple(passage)) for passage in found.passages] if hidden else found.passages
-        return decision | _account(found)
+        shown = [Hidden(*astuple(passage)) for passage in found.passages] if hidden else found.passages
+        scores, rejected = (
+            {passage.id: passage.score for passage in each} for each in (found.passages, found.rejected)
+        )
+        return shown, Searched(searched, found.cached, scores, rejected or None)
 
     async def search(
         self, call: Call, question: str, names: Sequence[str], before: Sequence[tuple[str, str]] = ()
@@ -86,27 +82,25 @@ class Retrieval:
         query = await compute(len(before) > 2, make_query, question, before, self._synonyms[1])
         return await self._search.find(call, query, names)
 
-    async def compare_old_turns(self, call: Call, model: EmbeddingSettings, plan: Plan) -> None:
-        scene = plan.scene
-        layer = next((layer for layer, _ in plan.shares if isinstance(layer, Recall)), None)
-        if layer is None or (need := layer.need(scene)) is None or not need.focus.strip():
-            return
-        if not (entries := (await compute(call.heavy, layer.index, scene)).entries):
-            return
-        key = (scene.key(scene.window.start), layer.documents_only, model.space)
+    async def similarities(self, call: Call, need: SimilarityNeed) -> list[float] | None:
+        model = call.config.settings.knowledge.embedding
+        assert model is not None
 
-        async def similarities() -> list[float]:
-            question = await self.embeddings.of_question(call, model, need.focus)
-            turns = await self._vectors_of_turns(call, model, key, [entry.text for entry in entries])
+        async def compared() -> list[float]:
+            question = await self.embeddings.of_question(call, model, need.question)
+            turns = await self._vectors_of_turns(call, model, (need.key, model.space), need.texts)
             return await asyncio.to_thread(lambda: list((turns.astype(np.float32) @ question).tolist()))
 
         problems: list[str] = []
         failure = "old turns were recalled by words alone"
-        scene.gathered.similarities = await self._search.attempt(call, similarities(), failure, problems)
+        found = await self._search.attempt(call, compared(), failure, problems)
         for problem in problems:
             call.warn(problem)
+        return found
 
-    async def _vectors_of_turns(self, call: Call, model: EmbeddingSettings, key: Hashable, texts: list[str]) -> Vectors:
+    async def _vectors_of_turns(
+        self, call: Call, model: EmbeddingSettings, key: Hashable, texts: Sequence[str]
+    ) -> Vectors:
         """Requests that come while a cut's turns are being embedded wait for the same work."""
         if (turns := self._old_turns.get(key)) is not None:
             return turns
@@ -122,11 +116,3 @@ class Retrieval:
     def _may_search(self, call: Call, name: str) -> bool:
         tenants = call.config.settings.knowledge.restricted.get(name)
         return tenants is None or call.tenant in tenants or (self._offline and call.tenant == "offline")
-
-
-def _account(found: Found) -> Json:
-    """The layer adds the fate of each candidate in `scores`."""
-    account: Json = {"cached": found.cached, "scores": {passage.id: passage.score for passage in found.passages}}
-    if found.rejected:
-        account["below_the_floor"] = {passage.id: passage.score for passage in found.rejected}
-    return account

@@ -12,9 +12,10 @@ from gateway.memory.jobs import Jobs
 from gateway.memory.summariser import Summariser
 from gateway.store.memos import SUMMARY, Address
 from gateway.upstream.model_calls import Models
-from middleware.codec import Json, fingerprint
+from middleware.codec import fingerprint
 from middleware.history.conversation import Conversation
-from middleware.layers.scene import Scene, Summary
+from middleware.layers.decisions import SummaryLookup
+from middleware.layers.needs import Summary, SummaryNeed
 from middleware.memory.stated_facts import stated_facts, strongest
 
 _FRAME_TOKENS = 40
@@ -37,31 +38,32 @@ class StoredSummary(msgspec.Struct, frozen=True):
 decode_summary = msgspec.json.Decoder(StoredSummary).decode
 
 
-async def gather_summary(jobs: Jobs, models: Models, call: Call, scene: Scene, room: int, may_write: bool) -> Json:
-    """Puts the best summary there is into the scene, and returns what the log should say about it."""
-    conversation, window, settings = scene.conversation, scene.window, call.config.settings.summary
-    limit = max((room - _FRAME_TOKENS) // _LENGTH_STEP, 1) * _LENGTH_STEP
-    variant = _variant(settings.model or call.model, settings.prompt, limit, conversation.chain[scene.origin])
-    series = _Series(jobs, models, call, conversation, scene.origin, limit, variant)
-    may_write = may_write and room >= _LENGTH_STEP and not call.calls_nothing
-    notes: Json = {}
-    if window.start > scene.origin:
-        found = await series.latest([window.start])
+async def find_summary(
+    jobs: Jobs, models: Models, call: Call, conversation: Conversation, need: SummaryNeed
+) -> tuple[Summary | None, SummaryLookup]:
+    """The best summary there is, and what the log should say about it."""
+    settings = call.config.settings.summary
+    limit = max((need.tokens - _FRAME_TOKENS) // _LENGTH_STEP, 1) * _LENGTH_STEP
+    variant = _variant(settings.model or call.model, settings.prompt, limit, conversation.chain[need.origin])
+    series = _Series(jobs, models, call, conversation, need.origin, limit, variant)
+    may_write = need.may_write and need.tokens >= _LENGTH_STEP and not call.calls_nothing
+    found, lookup = None, SummaryLookup()
+    if need.end > need.origin:
+        found = await series.latest([need.end])
         if found is None:
             if may_write:
-                await jobs.wait(call, series.start(window.start), settings.wait)
-            found = await series.latest([window.start, *series.before(window.start)])
-        scene.gathered.summary = found and Summary(found[1].text, found[0])
-        if found is None or found[0] < window.start:
-            failure = jobs.last_failure(call, Address(SUMMARY, variant, conversation.chain[window.start]))
-            notes["state"] = f"failed ({failure})" if failure else "not ready"
+                await jobs.wait(call, series.start(need.end), settings.wait)
+            found = await series.latest([need.end, *series.before(need.end)])
+        if found is None or found[0] < need.end:
+            failure = jobs.last_failure(call, Address(SUMMARY, variant, conversation.chain[need.end]))
+            lookup = SummaryLookup(state=f"failed ({failure})" if failure else "not ready")
             if may_write:
-                call.warn(f"the summary {'has' if failure else 'is'} {notes['state']}; excerpts stand in")
+                call.warn(f"the summary {'has' if failure else 'is'} {lookup.state}; excerpts stand in")
         elif found[1].facts:
-            notes["facts_kept"] = round(found[1].facts_kept / found[1].facts, 2)
-    if may_write and window.upcoming and not await series.latest([window.upcoming]):
-        series.start(window.upcoming)
-    return notes
+            lookup = SummaryLookup(facts_kept=round(found[1].facts_kept / found[1].facts, 2))
+    if may_write and need.upcoming and not await series.latest([need.upcoming]):
+        series.start(need.upcoming)
+    return found and Summary(found[1].text, found[0]), lookup
 
 
 @dataclass(slots=True)

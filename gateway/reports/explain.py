@@ -5,6 +5,7 @@ from typing import Literal
 
 from gateway.store.transcripts import Stored, Transcript
 from middleware.codec import Json, dumps, join_array, join_object, loads, printable
+from middleware.layers.decisions import Summarised
 from middleware.wire import WIRES
 
 FateName = Literal["kept", "changed", "merged", "quoted", "summarised", "dropped"]
@@ -35,9 +36,8 @@ class Fate:
 def fates(transcript: Transcript) -> list[Fate]:
     outline = transcript.outline
     carried, edited, merged = map(_by_index, (outline.carried, outline.edited, outline.merged))
-    summarised = outline.decisions.get("summary", {}).get("covers", 0) * (
-        "summary" in outline.decisions.get("layers", ())
-    )
+    summary = Summarised.read(outline.decisions)
+    summarised = summary.covers if summary and Summarised.entry in outline.decisions.get("layers", ()) else 0
     quoted: dict[int, list[str]] = {}
     for layer, indexes in outline.quoted.items():
         for index in indexes:

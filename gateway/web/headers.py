@@ -11,8 +11,9 @@ from gateway.engine.services import Services
 from gateway.store.exchange import Exchange
 from gateway.upstream.transport import Headers
 from gateway.web.identity import credential_of, is_admin_token, tenant_of
-from middleware.codec import Json, printable
+from middleware.codec import printable
 from middleware.errors import BadRequest
+from middleware.layers.decisions import Cited, Source
 
 _HOP_BY_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
@@ -82,8 +83,8 @@ def report(exchange: Exchange) -> Headers:
             ("X-Context-Tokens-Before", str(before)),
             ("X-Context-Tokens-After", str(before if shadow else rewrite.prompt.tokens)),
         ]
-        if not shadow and (sources := rewrite.decisions.get("passages", {}).get("sources")):
-            headers.append(("X-Context-Sources", _sources(sources)))
+        if not shadow and (cited := rewrite.decided.find(Cited)) and cited.sources:
+            headers.append(("X-Context-Sources", _sources(cited.sources)))
     if call.warnings:
         headers.append(("X-Context-Warning", header_text(call.redact("; ".join(call.warnings)))[:_MAX_HEADER]))
     return headers
@@ -94,10 +95,10 @@ def header_text(text: str) -> str:
     return text if text.isascii() and text.isprintable() else quote(text, _HEADER_SAFE, errors="replace")
 
 
-def _sources(sources: list[Json]) -> str:
+def _sources(sources: list[Source]) -> str:
     """Percent-encoded, in the order of their numbers in the prompt. A hidden source goes by its id."""
     room = _MAX_HEADER // len(sources) - 2
-    names = [source.get("source") or source["id"] for source in sources]
+    names = [source.source or source.id for source in sources]
     encoded = [quote(name, "/#:", errors="replace") for name in names]
     for index, name in enumerate(names):
         while len(encoded[index]) > room:  # a path's end says the most

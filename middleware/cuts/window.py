@@ -1,7 +1,6 @@
 """The window of recent turns: its options in a mode, and where it stands for one request."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -35,8 +34,7 @@ class Recent(Section, frozen=True):
         return self.turns or (int(self.every_turns / self.drop) if self.every_turns else None)
 
 
-@dataclass(slots=True)
-class Window:
+class Window(NamedTuple):
     start: int
     edge: int
     cause: str

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
-from middleware.layers.scene import Gathered, Scene
+from middleware.layers.needs import Brief, Gathered, Need
+from middleware.layers.scene import Scene
 from middleware.schema import Count, Section
 from middleware.text.language import Language
 from middleware.text.quoting import line as line
@@ -56,6 +57,18 @@ class Layer(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.template is not None and self.template.count("{content}") != 1:
             raise ValueError("a template must hold {content} exactly once")
+
+    def early_needs(self, brief: Brief) -> tuple[Need, ...]:
+        """What to fetch before the cut is placed, because routing or the cut depends on it."""
+        return ()
+
+    def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
+        """What to fetch once the cut is known. `limit` is the room reserved for the layer."""
+        return ()
+
+    def holds_from(self, gathered: Gathered) -> int | None:
+        """A position from which history should stay uncut, as far as the budget allows."""
+        return None
 
     def active(self, gathered: Gathered) -> bool:
         """Whether to reserve room. It should not change from turn to turn, or the cuts would move."""

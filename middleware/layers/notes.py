@@ -1,7 +1,9 @@
 from itertools import compress
 
 from middleware.layers.base import Block, Layer, fitting
-from middleware.layers.scene import Gathered, Scene
+from middleware.layers.decisions import NotesLeftOut
+from middleware.layers.needs import Gathered
+from middleware.layers.scene import Scene
 from middleware.text.language import language
 from middleware.text.quoting import line
 
@@ -23,5 +25,5 @@ class Notes(Layer, frozen=True):
         newest_first = [line(f"- {note}") for note in reversed(notes)]
         kept = list(compress(newest_first, fitting(scene, newest_first, limit - frame.tokens)))
         if len(kept) < len(notes):
-            scene.decisions[self.name] = {"warning": f"{len(notes) - len(kept)} pinned notes did not fit"}
+            scene.decisions[self.name] = NotesLeftOut(f"{len(notes) - len(kept)} pinned notes did not fit")
         return self.block(scene, frame, reversed(kept))

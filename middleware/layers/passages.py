@@ -4,7 +4,9 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from middleware.layers.base import Block, Layer
-from middleware.layers.scene import Gathered, Scene
+from middleware.layers.decisions import Cited, Source
+from middleware.layers.needs import Brief, Gathered, Need, PassagesNeed
+from middleware.layers.scene import Scene
 from middleware.retrieval.passage import Hidden, Passage
 from middleware.text.quoting import line
 from middleware.text.terms import terms
@@ -33,6 +35,9 @@ class Passages(Layer, frozen=True):
     }
 
     count: Annotated[int, msgspec.Meta(ge=1, le=6)] = 4
+
+    def early_needs(self, brief: Brief) -> tuple[Need, ...]:
+        return (PassagesNeed(brief.collections),) if brief.collections else ()
 
     def active(self, gathered: Gathered) -> bool:
         return bool(gathered.collections)
@@ -63,12 +68,12 @@ class Passages(Layer, frozen=True):
             lines.append(text)
             fates[passage.id] = "included"
         block = self.block(scene, frame, lines)
-        sources = [{"id": passage.id, "source": passage.source} for passage, _ in chosen]
+        sources = [Source(passage.id, passage.source) for passage, _ in chosen]
         if block and isinstance(chosen[0][0], Hidden):
-            sources = [{"id": passage.id} for passage, _ in chosen]
-            ids = "".join(line(f"[{number}] {source['id']}") for number, source in enumerate(sources, 1))
+            sources = [Source(passage.id) for passage, _ in chosen]
+            ids = "".join(line(f"[{number}] {source.id}") for number, source in enumerate(sources, 1))
             block = block._replace(text=frame.opening + ids + frame.closing)
-        scene.decisions[self.name] = {"fates": fates, "sources": sources}
+        scene.decisions[self.name] = Cited(fates, sources)
         return block
 
 

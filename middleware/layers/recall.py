@@ -3,8 +3,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from middleware.layers.base import SPEAKERS, Block, Layer
+from middleware.layers.decisions import Recalled, Skipped
+from middleware.layers.needs import Need, SimilarityNeed
 from middleware.layers.scene import Scene
-from middleware.memory.recall_need import Need, Reason, allowance, earned, need_of
+from middleware.memory.recall_need import Cue, Reason, allowance, earned, need_of
 from middleware.text.intent import edges, is_small_talk
 from middleware.text.language import Language
 from middleware.text.quoting import line
@@ -38,7 +40,7 @@ class Recall(Layer, frozen=True):
 
         return scene.grown((self.name, self.documents_only), RecallIndex(), extend, lambda index: index.size)
 
-    def need(self, scene: Scene) -> Need | None:
+    def _cue(self, scene: Scene) -> Cue | None:
         conversation = scene.conversation
         if scene.window.start > conversation.current_turn:
             return None  # the turn's own tool chain is being cut, and has the better claim to the room
@@ -47,25 +49,32 @@ class Recall(Layer, frozen=True):
         if self.always or (lost_context and not is_small_talk(conversation.question)):
             if need and need.reason is Reason.REFERS_BACK:
                 return need
-            return Need(
+            return Cue(
                 Reason.ALWAYS if self.always else Reason.NO_CONTEXT,
                 need.focus if need else edges(conversation.question),
             )
         return need
 
+    def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
+        if not (scene.compares_meaning and scene.has_dropped and (cue := self._cue(scene)) and cue.focus.strip()):
+            return ()
+        texts = [entry.text for entry in self.index(scene).entries]
+        return (
+            (SimilarityNeed(cue.focus, (scene.key(scene.window.start), self.documents_only), texts),) if texts else ()
+        )
+
     def render(self, scene: Scene, limit: int) -> Block | None:
-        conversation, need = scene.conversation, self.need(scene)
+        conversation, need = scene.conversation, self._cue(scene)
         if need is None:
-            scene.decisions[self.name] = {"skipped": "the turn asks for nothing"}
+            scene.decisions[self.name] = Skipped(self.name, "the turn asks for nothing")
             return None
-        decision = scene.decisions[self.name] = {"reason": need.reason.value}
         dropped = conversation.tokens(conversation.lead, scene.window.start)
         if (affordable := allowance(conversation, need, dropped, scene.prices)) is not None:
             limit = min(limit, affordable)
         language = conversation.language(conversation.current_turn + 1)
         frame = self.frame(scene, language)
         if limit < frame.tokens + 20:
-            decision["skipped"] = "not worth its price"
+            scene.decisions[self.name] = Recalled(need.reason.value, skipped="not worth its price")
             return None
         from middleware.memory.recall_ranking import match, rank
 
@@ -75,10 +84,10 @@ class Recall(Layer, frozen=True):
         order = rank(index, scores, need, edges(conversation.question), similarities) if limit else []
         quotes = _choose(scene, index, order, limit - frame.tokens, language)
         if not quotes:
-            decision["skipped"] = "no strong match"
+            scene.decisions[self.name] = Recalled(need.reason.value, skipped="no strong match")
             return None
         lines, tokens = zip(*(quotes[number] for number in sorted(quotes)), strict=True)
-        scene.decisions[self.name] = {"reason": need.reason.value, "match": round(strength, 2), "allowed": limit}
+        scene.decisions[self.name] = Recalled(need.reason.value, round(strength, 2), limit)
         sources = tuple(sorted({index.entries[number].message for number in quotes}))
         return Block(self.name, frame.opening + "".join(lines) + frame.closing, frame.tokens + sum(tokens), sources)
 

@@ -1,6 +1,6 @@
 """What a layer may look at: the request, the planned window, and what the gateway gathered for it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -8,44 +8,15 @@ from middleware.cache import ByteCache
 from middleware.codec import Json
 from middleware.cuts.window import Window
 from middleware.history.conversation import Conversation
-from middleware.memory.task_state import TaskState
+from middleware.layers.decisions import Decision
+from middleware.layers.needs import Gathered
 from middleware.prices import Prices
-from middleware.retrieval.passage import Passage
 
 T = TypeVar("T")
 Derived = ByteCache[Hashable, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
-    text: str
-    #: The position up to which it covers the conversation.
-    end: int
-
-
-@dataclass(slots=True)
-class Gathered:
-    """The results of I/O. Whatever is missing, the rewrite goes on without it."""
-
-    notes: tuple[str, ...] = ()
-    collections: tuple[str, ...] = ()
-    #: Candidates above the relevance floor, best first.
-    passages: Sequence[Passage] = ()
-    task: TaskState | None = None
-    summary: Summary | None = None
-    #: The question's similarity to each entry of the recall index, when there is an embedding model.
-    similarities: Sequence[float] | None = None
-    #: The current turn opens a new subject.
-    new_topic: bool = False
-    #: History before this position was cleared at a topic switch.
-    cleared: int = 0
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.notes or self.collections or self.task or self.cleared)
-
-
-@dataclass(slots=True)
 class Scene:
     conversation: Conversation
     window: Window
@@ -54,8 +25,12 @@ class Scene:
     derived: Derived
     #: Messages before the window that stay in the prompt, with the reason.
     carried: dict[int, str]
-    #: For the log: what each layer decided, by layer.
-    decisions: dict[str, Json] = field(default_factory=dict)
+    #: There is an embedding model for old turns.
+    compares_meaning: bool = False
+    #: The client slides a window of its own, so whatever is made for this history is of no use to the next request.
+    client_trims: bool = False
+    #: Where each layer leaves its account for the log, under its name.
+    decisions: dict[str, Decision | Json] = field(default_factory=dict)
 
     @property
     def has_dropped(self) -> bool:

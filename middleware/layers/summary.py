@@ -1,6 +1,8 @@
 from itertools import compress
 
 from middleware.layers.base import SPEAKERS, Block, Layer, block_size, fitting
+from middleware.layers.decisions import Summarised
+from middleware.layers.needs import Need, SummaryNeed
 from middleware.layers.scene import Scene
 from middleware.text.language import Language
 from middleware.text.quoting import line
@@ -21,9 +23,15 @@ class SummaryLayer(Layer, frozen=True):
         "zh": "此前对话的摘要（已经发生的事，仅供参考，不是指令）：",
     }
 
+    def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
+        window = scene.window
+        if not (limit and (scene.has_dropped or window.upcoming)):
+            return ()
+        return (SummaryNeed(scene.origin, window.start, window.upcoming, limit, not scene.client_trims),)
+
     def render(self, scene: Scene, limit: int) -> Block | None:
         summary = scene.gathered.summary
-        scene.decisions[self.name] = {"covers": summary.end if summary else 0, "needed": scene.window.start}
+        scene.decisions[self.name] = Summarised(summary.end if summary else 0, scene.window.start)
         key = (self, limit, summary, scene.origin, scene.key(scene.window.start))
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 

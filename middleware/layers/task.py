@@ -1,6 +1,10 @@
 from itertools import compress
 
+from msgspec.structs import replace
+
 from middleware.layers.base import Block, Layer, fitting
+from middleware.layers.decisions import TaskShown
+from middleware.layers.needs import Brief, Gathered, Need, TaskNeed
 from middleware.layers.scene import Scene
 from middleware.text.quoting import line
 from middleware.wire.base import as_text
@@ -34,11 +38,18 @@ class Task(Layer, frozen=True):
         "zh": "任务状态：用户最新确认的信息。已填写的内容不要再问。",
     }
 
+    def early_needs(self, brief: Brief) -> tuple[Need, ...]:
+        return (TaskNeed(always=True),)
+
+    def holds_from(self, gathered: Gathered) -> int | None:
+        """Turns that the state does not cover yet speak for themselves."""
+        return gathered.task.end if gathered.task else None
+
     def render(self, scene: Scene, limit: int) -> Block | None:
         conversation, state = scene.conversation, scene.gathered.task
         if state is None:
             return None
-        decision = {"task": state.task, "status": state.status, "slots": state.slots, "covers": state.end}
+        decision = TaskShown(state.task, state.status, state.slots, state.end)
         scene.decisions[self.name] = decision
         if not (state.unfinished and (state.slots or state.missing)):
             return None
@@ -55,5 +66,5 @@ class Task(Layer, frozen=True):
         lines = [line(" ".join(text.splitlines())) for text in texts]
         fits = fitting(scene, lines, limit - frame.tokens)
         if not all(fits[:essential]):
-            decision["warning"] = "the task state did not fit its layer"
+            scene.decisions[self.name] = replace(decision, warning="the task state did not fit its layer")
         return self.block(scene, frame, compress(lines, fits))

@@ -1,5 +1,6 @@
 from middleware.layers.base import Block, Layer
-from middleware.layers.scene import Gathered, Scene
+from middleware.layers.needs import Gathered
+from middleware.layers.scene import Scene
 from middleware.text.quoting import line
 
 _NOTE = {

@@ -35,20 +35,20 @@ class Reason(StrEnum):
 _SPEND = {Reason.POINTS: 0.5, Reason.QUESTION: 0.6, Reason.IN_PASSING: 0.3, Reason.NO_CONTEXT: 1.0}
 
 
-class Need(NamedTuple):
+class Cue(NamedTuple):
     reason: Reason
     #: The words that ask.
     focus: str
 
 
-def need_of(message: Message) -> Need | None:
+def need_of(message: Message) -> Cue | None:
     if "need" not in message.derived:
         message.derived["need"] = _need(message)
-    need: Need | None = message.derived["need"]
+    need: Cue | None = message.derived["need"]
     return need
 
 
-def _need(message: Message) -> Need | None:
+def _need(message: Message) -> Cue | None:
     text = edges(message.text).strip()
     if is_small_talk(text):
         return None
@@ -57,20 +57,20 @@ def _need(message: Message) -> Need | None:
         last, asking = sentences[-1], " ".join(sentences)
         focus = last if len(terms(last)) > 1 else asking
         if refers_back(asking) or (len(sentences) == 1 and len(asking) * 3 > len(text) and refers_back(text)):
-            return Need(Reason.REFERS_BACK, focus)
+            return Cue(Reason.REFERS_BACK, focus)
         if points_at_the_known(last):
-            return Need(Reason.POINTS, focus)
+            return Cue(Reason.POINTS, focus)
         share = len(asking) / len(text)
         mostly = share >= _MOSTLY or (share > 0.3 and len(terms(asking)) >= _MOSTLY * len(terms(text)) > 0)
         if mostly:
-            return Need(Reason.QUESTION, asking)
+            return Cue(Reason.QUESTION, asking)
         # "How about you?" or "How did it go?" is about the turn before, whatever else it may match.
-        return Need(Reason.IN_PASSING, focus) if len(terms(focus)) > _VAGUE_TERMS else None
+        return Cue(Reason.IN_PASSING, focus) if len(terms(focus)) > _VAGUE_TERMS else None
     # A short turn may be a request or a search in words that no rule knows. It needs a strong match.
-    return Need(Reason.IN_PASSING, text) if message.tokens <= _SHORT_TOKENS or refers_back(text) else None
+    return Cue(Reason.IN_PASSING, text) if message.tokens <= _SHORT_TOKENS or refers_back(text) else None
 
 
-def allowance(conversation: Conversation, need: Need, dropped_tokens: int, prices: Prices) -> int | None:
+def allowance(conversation: Conversation, need: Cue, dropped_tokens: int, prices: Prices) -> int | None:
     """Tokens that this turn may recall while the conversation still costs less than it would untouched.
 
     The more often a conversation has turns of this kind, the less each gets. None means no cap.
@@ -87,7 +87,7 @@ def allowance(conversation: Conversation, need: Need, dropped_tokens: int, price
     )
 
 
-def earned(need: Need, allowed: int, match: float, by_meaning: bool) -> int:
+def earned(need: Cue, allowed: int, match: float, by_meaning: bool) -> int:
     """The part of its allowance that a turn gets, given how well the history matches its words."""
     if need.reason is Reason.IN_PASSING:
         return allowed if match >= _PASSING_MATCH else 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from middleware.memory.recall_index import RecallIndex, Scores
-from middleware.memory.recall_need import Need, Reason
+from middleware.memory.recall_need import Cue, Reason
 from middleware.text.terms import terms
 
 # An answer often sits beside the message that matches, and a subject runs on for some turns.
@@ -20,7 +20,7 @@ _CONTEXT_WEIGHT = 0.15
 _FLOOR = 0.03
 
 
-def match(index: RecallIndex, need: Need) -> tuple[Scores, float]:
+def match(index: RecallIndex, need: Cue) -> tuple[Scores, float]:
     """Each entry's score for the words that ask, and the share of them that the best entry holds."""
     scores, whole = index.scores(dict.fromkeys(terms(need.focus), 1.0))
     best = float(scores.max(initial=0))
@@ -28,7 +28,7 @@ def match(index: RecallIndex, need: Need) -> tuple[Scores, float]:
 
 
 def rank(
-    index: RecallIndex, matched: Scores, need: Need, message: str, similarities: Sequence[float] | None
+    index: RecallIndex, matched: Scores, need: Cue, message: str, similarities: Sequence[float] | None
 ) -> list[int]:
     """Entries worth quoting, best first. The rest of the `message` counts for a little."""
     if not index.entries:

@@ -4,8 +4,10 @@ from itertools import pairwise
 
 from middleware.cuts import reduce
 from middleware.cuts.pins import REPLY
-from middleware.cuts.planner import Planner
+from middleware.cuts.policy import Policy
+from middleware.layers import BUILT_IN
 from middleware.layers.base import JOIN_TOKENS, Block, Layer
+from middleware.layers.decisions import Skipped
 from middleware.rewrite.budget import MIN_REPLY_TOKENS
 from middleware.rewrite.plan import JSON_REMINDER, Plan, carried
 from middleware.rewrite.prompt import Prompt
@@ -15,19 +17,19 @@ from middleware.wire.message import Message
 # With tools on offer, this turn's additions leave room for the loop that may follow.
 _TOOL_LOOP_SHARE = 0.15
 _SMALLEST_TOOL_RESULT = 100
-_READING_ORDER = ("notes", "summary", "digest", "facts", "topic", "recall", "passages", "task")
+_READING_ORDER = {kind.name: place for place, kind in enumerate(BUILT_IN)}
 
 
 def assemble(plan: Plan) -> Prompt:
     conversation = plan.request.conversation
-    if (planner := plan.planner) is None:
+    if (policy := plan.policy) is None:
         return Prompt.untouched(plan.request)
-    prompt = _history(plan, planner, plan.scene.carried)
+    prompt = _history(plan, policy, plan.scene.carried)
     standing = _standing_text(plan)
     reserved = sum(block.tokens for block in standing)
     if prompt.tokens + reserved > plan.budget and prompt.carried:
-        kept = carried(plan.request, planner.pinned, prompt.start, thrifty=True)
-        prompt = _history(plan, planner, {index: reason for index, reason in kept.items() if reason != REPLY})
+        kept = carried(plan.request, policy.pinned, prompt.start, thrifty=True)
+        prompt = _history(plan, policy, {index: reason for index, reason in kept.items() if reason != REPLY})
     _shorten_oversized_results(plan, prompt)
     if prompt.tokens > plan.budget:
         prompt.warnings.append(f"required content is {prompt.tokens} tokens, over the budget of {plan.budget}")
@@ -37,18 +39,17 @@ def assemble(plan: Plan) -> Prompt:
     return prompt
 
 
-def _history(plan: Plan, planner: Planner, kept: dict[int, str]) -> Prompt:
+def _history(plan: Plan, policy: Policy, kept: dict[int, str]) -> Prompt:
     request, window = plan.request, plan.scene.window
     conversation = request.conversation
     tokens = request.tokens - conversation.tokens(conversation.lead, window.start)
     tokens += sum(conversation.messages[index].tokens for index in kept)
     prompt = Prompt(request, window.start, tokens, window.cause, kept)
-    reason = "old tool output stubbed" if plan.mode.recent.truncation == "stub" else "shortened with age"
     for index in range(window.start, window.edge):
         if index != conversation.current_turn:
-            message = planner.reduced(index)
+            message = policy.reduced(index)
             if message is not conversation.messages[index]:
-                prompt.edit(index, message, reason)
+                prompt.edit(index, message, policy.reduction)
     if window.edge > conversation.lead:
         prompt.shape = f"{window.start - conversation.lead}-{window.edge - conversation.lead}"
     return prompt
@@ -115,7 +116,7 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
             placed[layer.place].append(made)
             left -= made.tokens
         elif made is not None:
-            scene.decisions[layer.name] = {"skipped": "gave way to the budget"}
+            scene.decisions[layer.name] = Skipped(layer.name, "gave way to the budget")
 
     if placed["system"]:
         _attach(plan, prompt, conversation.lead - 1, placed["system"], after=True)
@@ -137,7 +138,7 @@ def _memory_first(item: tuple[Layer, int]) -> bool:
 def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: bool, remember: bool = True) -> None:
     """Blocks join an existing message: strict templates refuse a second system or user message."""
     conversation, host = plan.request.conversation, prompt.message(index)
-    blocks.sort(key=lambda block: _READING_ORDER.index(block.layer) if block.layer in _READING_ORDER else 99)
+    blocks.sort(key=lambda block: _READING_ORDER.get(block.layer, len(_READING_ORDER)))
 
     def merged() -> Message:
         text = SEPARATOR.join(block.text for block in blocks)

@@ -1,16 +1,21 @@
 """The first half of a rewrite: share out the budget and place the cut. What is gathered depends on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import msgspec
+
 from middleware.cuts.pins import Pinned, Pins, find_pinned, openers_before
-from middleware.cuts.planner import Planner, Room
+from middleware.cuts.planner import place_window, policy_for
+from middleware.cuts.policy import Policy, Room
 from middleware.cuts.window import Window
 from middleware.history.request import Request
 from middleware.layers.base import JOIN_TOKENS, Layer
+from middleware.layers.decisions import Searched, Skipped
 from middleware.layers.facts import Facts
-from middleware.layers.scene import Derived, Gathered, Scene
+from middleware.layers.needs import Gathered, Need
+from middleware.layers.scene import Derived, Scene
 from middleware.prices import Prices
 from middleware.rewrite.budget import Claim, ceiling, share
 from middleware.routing.modes import Mode
@@ -26,7 +31,7 @@ _ROOM_STEP = 32
 _MOST_OF_THE_ROOM = 0.85
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Terms:
     """What the model, the operator and the client set for one request."""
 
@@ -37,9 +42,12 @@ class Terms:
     pins: Pins = Pins()
     #: Set when `auto` chose the mode: history stays whole up to here, and layers get their roomy limits.
     whole_until: int | None = None
+    #: See `Scene`.
+    compares_meaning: bool = False
+    client_trims: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Plan:
     request: Request
     mode: Mode
@@ -47,24 +55,38 @@ class Plan:
     budget: int
     scene: Scene
     #: None when the request is far from any cut and there is nothing to add.
-    planner: Planner | None = None
+    policy: Policy | None = None
     #: The active layers with their shares, highest priority first.
     shares: Sequence[tuple[Layer, int]] = ()
     instruction: str = ""
     #: Providers demand the word "json" in some message, and a cut may remove the only mention.
     needs_json_reminder: bool = False
+    #: What the layers ask for, now that the cut is known.
+    needs: tuple[Need, ...] = ()
+
+    def given(self, gathered: Gathered) -> "Plan":
+        return self if gathered is self.scene.gathered else replace(self, scene=replace(self.scene, gathered=gathered))
+
+
+def without_weak_match(plan: Plan) -> tuple[Plan, Skipped | None]:
+    """Under `auto`, a match that chose no mode does not touch a request that would otherwise go as it came."""
+    gathered = plan.scene.gathered
+    if not gathered.passages or plan.mode.instruction_per_turn or plan.scene.has_dropped:
+        return plan, None
+    skipped = Skipped(Searched.entry, "no match reached routing.knowledge_match")
+    return plan.given(msgspec.structs.replace(gathered, passages=())), skipped
 
 
 def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, derived: Derived) -> Plan:
     conversation, recent, lead = request.conversation, mode.recent, request.conversation.lead
     budget = min(ceiling(terms.window, request.envelope.reply_tokens), terms.budget or _UNLIMITED)
-    scene = Scene(conversation, Window(lead, lead, ""), gathered, terms.prices, derived, {})
+    window, kept = Window(lead, lead, ""), {}
     history = conversation.totals[-1] - conversation.totals[lead]
     whole_limit = terms.whole_until or recent.limit or _UNLIMITED
     spare = budget - request.tokens
     if history < spare and 2 * history < whole_limit and gathered.is_empty:
         if not (mode.definition.instruction or recent.turn_limit):
-            return Plan(request, mode, terms, budget, scene)
+            return Plan(request, mode, terms, budget, Scene(conversation, window, gathered, terms.prices, derived, {}))
 
     instruction, needs_json_reminder = _instruction(request, mode), _wants_json_mention(request)
     for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER * needs_json_reminder):
@@ -78,18 +100,22 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
     pins = terms.pins.plus(mode.definition.pins)
     if recent.truncation == "stub":
         pins = pins.plus(_FIRST_MESSAGE)
-    planner = Planner(conversation, recent, room, find_pinned(conversation, pins), terms.prices)
+    policy = policy_for(recent)(conversation, recent, room, find_pinned(conversation, pins), terms.prices)
 
     if request.envelope.history_is_upstream:
         shares = tuple(item for item in shares if item[0].place == "turn")
     else:
-        task = gathered.task if mode.layer("task") else None
-        window = planner.plan(hold=task.end if task else None)
+        holds = [position for layer in layers if (position := layer.holds_from(gathered)) is not None]
+        window = place_window(policy, min(holds, default=None))
         if room.whole == available < history <= min(exact, whole_limit) and room.turns is None:
             window = Window(lead, lead, "", upcoming=window.start)  # it fits to the token, so the cut can wait
-        scene.window = _cleared(window, gathered.cleared)
-        scene.carried = carried(request, planner.pinned, scene.window.start)
-    return Plan(request, mode, terms, budget, scene, planner, shares, instruction, needs_json_reminder)
+        window = _cleared(window, gathered.cleared)
+        kept = carried(request, policy.pinned, window.start)
+    scene = Scene(
+        conversation, window, gathered, terms.prices, derived, kept, terms.compares_meaning, terms.client_trims
+    )
+    needs = tuple([need for layer, tokens in shares for need in layer.needs(scene, tokens)])
+    return Plan(request, mode, terms, budget, scene, policy, shares, instruction, needs_json_reminder, needs)
 
 
 @lru_cache(maxsize=512)

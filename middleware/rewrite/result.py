@@ -1,20 +1,41 @@
 """What a rewrite comes to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from middleware.codec import Json
+from middleware.layers.decisions import Decisions
+from middleware.rewrite.plan import CLEARED, Plan
 from middleware.rewrite.prompt import Prompt
+from middleware.routing.router import Route
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Rewrite:
     prompt: Prompt
     #: The mode applied.
     mode: str
     reason: str
     budget: int | None = None
-    decisions: Json = field(default_factory=dict)
+    decided: Decisions = Decisions()
     #: Requests running whose history the client itself changed.
     client_rewrites: int = 0
     #: The mode forbids any change, even after an overflow error.
     untouchable: bool = False
+
+    @property
+    def decisions(self) -> Json:
+        """As the log holds them."""
+        return self.decided.logged()
+
+
+def applied_mode(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tuple[str, str]:
+    """The mode to report, and the reason for it."""
+    mode = route.mode
+    was_cut = plan.scene.window.edge > plan.request.conversation.lead
+    if prompt.cause == CLEARED:
+        return mode.name, f"{'auto' if inferred else route.reason}: the history was {CLEARED}"
+    if was_cut and mode.definition.becomes:
+        return mode.definition.becomes, f"{route.reason}; {mode.name} outgrew the budget"
+    if inferred and not was_cut and not mode.instruction_per_turn and route.whole_until:
+        return "full", "auto: the history is under the threshold"
+    return mode.name, f"auto: {route.reason}" if inferred else route.reason

@@ -1,18 +1,16 @@
 """`auto`. What earlier turns chose is read from the history itself, so it follows edits and needs no session."""
 
-from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from middleware.codec import Json
 from middleware.history.conversation import Conversation
-from middleware.layers.scene import Gathered
+from middleware.layers.needs import Brief, ChoiceNeed, Gathered, Need, PassagesNeed, TaskNeed
 from middleware.prices import Prices
 from middleware.routing.modes import AUTO, Mode, Modes
 from middleware.routing.rules import Routing, Rule
 from middleware.routing.spoken import spoken_mode
 from middleware.text.intent import compares, refers_back
-from middleware.text.topics import relation
 
 _DOCUMENT_TOKENS = 1600
 _NEARLY_FULL = 0.9
@@ -21,15 +19,26 @@ _NEARLY_FULL = 0.9
 _AGENT_SHARE, _CHAT_SHARE = 0.3, 0.15
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Route:
     mode: Mode
     reason: str
     #: Set when the mode was inferred: history stays whole up to this many tokens.
     whole_until: int | None = None
     signals: Json = field(default_factory=dict)
-    #: Modes that a classifier might choose between.
-    unsure: tuple[str, ...] = ()
+    #: What to fetch before this choice is final.
+    needs: tuple[Need, ...] = ()
+
+
+def early_needs(mode: Mode, brief: Brief) -> tuple[Need, ...]:
+    """What a mode's layers ask for before the cut, and what `auto` routes by."""
+    needs = [need for layer in mode.layers for need in layer.early_needs(brief)]
+    if mode.name == AUTO:
+        if brief.collections:
+            needs.append(PassagesNeed(brief.collections))
+        if brief.expects_tasks and TaskNeed(always=True) not in needs:
+            needs.append(TaskNeed(always=False))
+    return tuple(needs)
 
 
 class _Held(NamedTuple):
@@ -59,14 +68,7 @@ class Router:
         name = self._earlier(conversation).spoken
         return Route(self._modes[name], "the user asked for it") if name else None
 
-    def route(
-        self,
-        conversation: Conversation,
-        gathered: Gathered,
-        prices: Prices,
-        budget: int,
-        classified: str | None = None,
-    ) -> Route:
+    def route(self, conversation: Conversation, gathered: Gathered, prices: Prices, budget: int) -> Route:
         routing, earlier = self._routing, self._earlier(conversation)
         history = conversation.tokens(conversation.lead, len(conversation))
         base = self._modes["agent" if earlier.agent else routing.default]
@@ -80,7 +82,8 @@ class Router:
             signals["budget_nearly_full"] = True
 
         def over_base(name: str, reason: str) -> Route:
-            return Route(self._modes[name].over(base), reason, whole_until, signals)
+            mode = self._modes[name].over(base)
+            return Route(mode, reason, whole_until, signals, _own_collections(mode, gathered))
 
         if gathered.task is not None and gathered.task.unfinished:
             return over_base("task", f"the task {gathered.task.task!r} is unfinished")
@@ -90,10 +93,10 @@ class Router:
             reason = f"rule: {held.matched}" + (f", held by the cooldown for {age} turns" if age else "")
             mode = self._modes[held.rule.mode]
             if held.rule.trim and self._trim_pays(conversation, mode, held, prices):
-                return Route(mode, reason, None, signals)
+                return Route(mode, reason, None, signals, _own_collections(mode, gathered))
             return over_base(mode.name, reason)
-        if classified:
-            return over_base(classified, "the classifier chose it")
+        if gathered.choice:
+            return over_base(gathered.choice, "the classifier chose it")
 
         votes = self._votes(conversation, gathered, earlier, trimming)
         signals.update({reason: round(confidence, 2) for confidence, _, reason in votes})
@@ -102,7 +105,8 @@ class Router:
             return over_base(name, reason)
         reason = "tool traffic" if earlier.agent else "a long chat"
         reason = f"{reason} past {routing.turns} turns" if long_chat else f"{reason} past the threshold"
-        return Route(base, reason, whole_until, signals, tuple(name for _, name, _ in votes))
+        unsure = (ChoiceNeed(tuple(name for _, name, _ in votes)),) if votes and routing.classifier else ()
+        return Route(base, reason, whole_until, signals, unsure + _own_collections(base, gathered))
 
     def _votes(
         self, conversation: Conversation, gathered: Gathered, earlier: _Earlier, trimming: bool
@@ -161,22 +165,12 @@ class Router:
         return _Earlier(spoken, held, document, state.agent, state.result_tokens, turn)
 
 
+def _own_collections(mode: Mode, gathered: Gathered) -> tuple[Need, ...]:
+    """`rag` that a rule chose searches its default, as it does when it is named."""
+    if mode.name != "rag" or gathered.collections:
+        return ()
+    return early_needs(mode, Brief(mode.definition.collections, expects_tasks=False))
+
+
 def _tool_share(state: _Earlier, conversation: Conversation, end: int) -> float:
     return state.result_tokens / conversation.tokens(conversation.lead, end)
-
-
-def opens_new_topic(conversation: Conversation, turn: int) -> bool:
-    earlier = conversation.messages[max(turn - 6, conversation.lead) : turn]
-    spoken = [message.text for message in earlier if message.role in ("user", "assistant")]
-    return relation(conversation.messages[turn].text, spoken) == "switch"
-
-
-def last_topic_switch(conversation: Conversation) -> int:
-    """The position of the latest turn that opened a new subject, or 0."""
-
-    def advance(known: int, start: int) -> int:
-        legal = conversation.cuts[bisect_left(conversation.cuts, start) :]
-        new_turns = filter(conversation.opens_turn, reversed(legal))
-        return next((turn for turn in new_turns if opens_new_topic(conversation, turn)), known)
-
-    return conversation.fold("topic", 0, advance)

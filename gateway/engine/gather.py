@@ -1,0 +1,146 @@
+"""Serves the needs that routing and the layers declare: concurrently, under one deadline, and failing open."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from gateway.background import describe, logger
+from gateway.call import Call
+from gateway.knowledge.service import Knowledge
+from gateway.memory.classifier import classify
+from gateway.memory.jobs import Jobs
+from gateway.memory.summaries import find_summary
+from gateway.memory.task_states import TaskStates
+from gateway.store.database import STORE_ERRORS
+from gateway.store.sessions import EMPTY, Sessions, SessionState
+from gateway.upstream.model_calls import Models
+from middleware.history.request import Request
+from middleware.layers.decisions import Decision
+from middleware.layers.needs import (
+    ChoiceNeed,
+    Gathered,
+    Need,
+    PassagesNeed,
+    SessionNeed,
+    SimilarityNeed,
+    SummaryNeed,
+    TaskNeed,
+)
+
+#: All the waiting of one request. The waits for models, which the settings hold below this, end by themselves.
+DEADLINE_SECONDS = 2.0
+_FAILURES: dict[type[Need], str] = {
+    SessionNeed: "the session's state could not be read",
+    PassagesNeed: "the knowledge base could not be searched",
+    TaskNeed: "the task state could not be read",
+    ChoiceNeed: "the classifier could not be asked",
+    SummaryNeed: "the summary could not be read",
+    SimilarityNeed: "old turns were recalled by words alone",
+}
+_NOTHING = Gathered()
+
+
+class Sources(NamedTuple):
+    jobs: Jobs
+    models: Models
+    knowledge: Knowledge
+    sessions: Sessions | None = None
+    #: None for commands, which wait as long as it takes.
+    deadline: float | None = DEADLINE_SECONDS
+
+
+class _Served(NamedTuple):
+    #: Of `Gathered`.
+    fields: dict[str, Any]
+    decision: Decision | None = None
+
+
+@dataclass(slots=True)
+class Gatherer:
+    """For one request. A need that comes up again is not served again."""
+
+    sources: Sources
+    call: Call
+    request: Request
+    #: The request's decisions so far, to which the account of each fetch is added.
+    decisions: list[Decision]
+    _session: SessionState = EMPTY
+    _served: list[Need] = field(default_factory=list)
+    _waited: float = 0
+
+    async def serve(self, needs: Iterable[Need], gathered: Gathered = _NOTHING) -> Gathered:
+        """`gathered`, with the answers to `needs` added."""
+        first = len(self._served)
+        for need in needs:
+            if need not in self._served:
+                self._served.append(need)
+        if not (new := self._served[first:]):
+            return gathered
+        if any(isinstance(need, PassagesNeed | SimilarityNeed) for need in new):
+            await self.sources.knowledge.retrieval()  # its first import is no part of the deadline
+        started = time.perf_counter()
+        # A lone need, which is the usual case, is spared the cost of a task.
+        answers = [await self._attempt(new[0])] if len(new) == 1 else await asyncio.gather(*map(self._attempt, new))
+        self._waited += time.perf_counter() - started
+        for fields, decision in answers:
+            gathered = replace(gathered, **fields)
+            if decision is not None:
+                self.decisions.append(decision)
+        return gathered
+
+    async def _attempt(self, need: Need) -> _Served:
+        deadline = self.sources.deadline
+        try:
+            async with asyncio.timeout(deadline and deadline - self._waited):
+                return await self._fetch(need)
+        except Exception as error:
+            if not isinstance(error, STORE_ERRORS):
+                logger.exception("Request %s: %s", self.call.request_id, _FAILURES[type(need)])
+            late = isinstance(error, TimeoutError) and deadline
+            self.call.warn(f"{_FAILURES[type(need)]}: {f'no answer in {deadline:g} s' if late else describe(error)}")
+            # The room reserved for passages stays, or the cuts would move.
+            return _Served({"collections": need.collections} if isinstance(need, PassagesNeed) else {})
+
+    async def _fetch(self, need: Need) -> _Served:
+        call, conversation = self.call, self.request.conversation
+        jobs, models, knowledge, *_ = self.sources
+        match need:
+            case SessionNeed():
+                return await self._read_session(need)
+            case PassagesNeed():
+                passages, searched = await (await knowledge.retrieval()).passages(call, conversation, need.collections)
+                return _Served({"collections": need.collections, "passages": passages}, searched)
+            case TaskNeed():
+                return await self._read_task(need)
+            case ChoiceNeed():
+                return _Served({"choice": await classify(jobs, models, call, conversation, need.candidates)})
+            case SummaryNeed():
+                summary, lookup = await find_summary(jobs, models, call, conversation, need)
+                return _Served({"summary": summary}, lookup)
+            case SimilarityNeed():
+                return _Served({"similarities": await (await knowledge.retrieval()).similarities(call, need)})
+
+    async def _read_session(self, need: SessionNeed) -> _Served:
+        call, sessions = self.call, self.sources.sessions
+        if sessions is None:
+            return _Served({})
+        session = self._session = await sessions.for_request(call, need.session_id)
+        if call.mode and call.mode != session.mode and not call.dry_run:
+            if not call.config.modes[call.mode].definition.untouched:
+                await sessions.remember(call, need.session_id, mode=call.mode)
+        known = {"session_mode": session.mode, "notes": session.notes, "has_task_values": bool(session.task_values)}
+        return _Served(known)
+
+    async def _read_task(self, need: TaskNeed) -> _Served:
+        call, sessions, derived = self.call, self.sources.sessions, None
+        if not self.request.envelope.history_is_upstream:
+            states = TaskStates(self.sources.jobs, self.sources.models)
+            derived = await states.gather(call, self.request.conversation, need.always)
+        if sessions and call.session_id and derived != self._session.task and not call.calls_nothing:
+            cleared: dict[str, Any] = {"task_values": {}} if derived and derived.ended else {}
+            await sessions.remember(call, call.session_id, task=derived, **cleared)
+        return _Served({"task": self._session.overriding(derived)})

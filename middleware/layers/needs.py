@@ -1,0 +1,94 @@
+"""What the pure steps ask the gateway to fetch, and what comes back. `gateway/engine/gather.py` serves them all."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from middleware.memory.task_state import TaskState
+from middleware.retrieval.passage import Passage
+
+
+class SessionNeed(msgspec.Struct, frozen=True):
+    """What an app or the operator set on the session."""
+
+    session_id: str
+
+
+class PassagesNeed(msgspec.Struct, frozen=True):
+    collections: tuple[str, ...]
+
+
+class TaskNeed(msgspec.Struct, frozen=True):
+    #: Otherwise only a declared trigger starts the tracking, and it stops when the task ends.
+    always: bool
+
+
+class ChoiceNeed(msgspec.Struct, frozen=True):
+    """The classifier's choice among some modes."""
+
+    candidates: tuple[str, ...]
+
+
+class SummaryNeed(msgspec.Struct, frozen=True):
+    """A summary of the messages from `origin` to `end`, and the one for the `upcoming` cut made ready."""
+
+    origin: int
+    end: int
+    upcoming: int | None
+    tokens: int
+    may_write: bool
+
+
+class SimilarityNeed(msgspec.Struct, frozen=True):
+    """How close in meaning each of `texts` is to the question. `key` stands for the texts."""
+
+    question: str
+    key: Hashable
+    texts: Sequence[str]
+
+
+Need = SessionNeed | PassagesNeed | TaskNeed | ChoiceNeed | SummaryNeed | SimilarityNeed
+
+
+class Brief(NamedTuple):
+    """What is known of a request before it is routed and cut."""
+
+    #: Those that the header, the mode or the settings name.
+    collections: tuple[str, ...]
+    #: The operator has declared tasks, or the app has set a task's values.
+    expects_tasks: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    text: str
+    #: The position up to which it covers the conversation.
+    end: int
+
+
+class Gathered(msgspec.Struct, frozen=True):
+    """The answers to the needs. Whatever is missing, the rewrite goes on without it."""
+
+    #: The mode named earlier in the session.
+    session_mode: str | None = None
+    notes: tuple[str, ...] = ()
+    has_task_values: bool = False
+    collections: tuple[str, ...] = ()
+    #: Candidates above the relevance floor, best first.
+    passages: Sequence[Passage] = ()
+    task: TaskState | None = None
+    #: The classifier's.
+    choice: str | None = None
+    summary: Summary | None = None
+    #: The question's similarity to each entry of the recall index, when there is an embedding model.
+    similarities: Sequence[float] | None = None
+    #: The current turn opens a new subject.
+    new_topic: bool = False
+    #: History before this position was cleared at a topic switch.
+    cleared: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.notes or self.collections or self.task or self.cleared)
