@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gateway.upstream.answer import AnswerReader
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.cache import ByteCache
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.history.request import Reader
 from middleware.rewrite.prompt import Prompt
 from middleware.wire import CHAT, RESPONSES
@@ -62,7 +62,7 @@ def test_a_known_body_with_any_new_ending_is_read_as_json_would_or_refused(cut, 
     body = known[: len(known) - cut] + "".join(tail)
     try:
         result = read(reader, body.encode())
-    except BadRequest:
+    except ClientError:
         result = None
     try:
         expected = json.loads(body)

@@ -14,7 +14,7 @@ from gateway.config.settings import UpstreamSettings
 from gateway.upstream.catalog import static_profile
 from gateway.upstream.overflow import read_overflow
 from gateway.upstream.transport import address
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.schema import Invalid
 from tests.support import rules
 from tests.support.conversations import chat, prose, system, user
@@ -96,7 +96,7 @@ async def test_a_stranger_cannot_spend_a_held_key_on_summaries(start, upstream, 
 
 def test_a_request_cannot_extend_the_upstreams_host_name():
     config = build_config({"upstream": "http://localhost"})
-    with pytest.raises(BadRequest, match="must be a path"):
+    with pytest.raises(ClientError, match="must be a path"):
         address(Call(config, config.upstreams[-1]), config.upstreams[-1], "x.invalid://a/v1/models", [])
 
 

@@ -7,7 +7,7 @@ import typer
 
 from gateway.cli import kb, logs, measure, serve
 from gateway.errors import UsageError
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, GatewayError, RequestError, UpstreamError
 
 app = typer.Typer(
     help="A reverse proxy for OpenAI-compatible APIs that keeps what the answer needs and lowers the bill.",
@@ -26,6 +26,6 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would otherwise refuse Chinese
     try:
         app(prog_name="context-gateway")
-    except (UsageError, BadRequest) as error:
+    except (UsageError, RequestError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -22,7 +22,7 @@ from gateway.upstream.catalog import Profile
 from gateway.web.api import whole_number
 from gateway.web.sessions import session_view
 from middleware.codec import Json, printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.history.request import Request
 from middleware.layers.decisions import Searched, Summarised
 from middleware.rewrite.result import Rewrite
@@ -66,7 +66,7 @@ def _split(text: str, loose: str | None) -> list[Part]:
 async def logged_request(services: Services, request_id: str) -> Json:
     if (row := await queries.find_request(services.database, request_id)) is None:
         problem = f"There is no request {request_id[:80]!r}. It may have been deleted, or be past its retention."
-        raise BadRequest(problem, "request_not_found", status=404)
+        raise ClientError(problem, "request_not_found", status=404)
     return row
 
 
@@ -84,7 +84,7 @@ async def read_again(services: Services, row: Json, transcript: Transcript) -> t
 async def preview(services: Services, row: Json, mode: str, budget: str, collection: str) -> tuple[Rewrite, Call]:
     """With no budget or collection given, those that the request had."""
     if (stored := await read_transcript(services.database, row["request_id"])) is None:
-        raise BadRequest("No prompt is stored for this request, so it cannot be previewed.", "no_content", status=409)
+        raise ClientError("No prompt is stored for this request, so it cannot be previewed.", "no_content", status=409)
     call, request, profile = await read_again(services, row, stored[0])
     call.mode, call.mode_source = services.config.modes[mode].name, "the preview"
     call.budget = whole_number("budget", budget) or row["budget"]
@@ -122,7 +122,7 @@ async def remove_note(services: Services, owner: Owner, text: str) -> SessionSta
     def change(state: SessionState) -> SessionState:
         left = tuple(note for note in state.notes if note.splitlines() != text.splitlines())
         if left == state.notes:
-            raise BadRequest("The session has no such note.", "note_not_found", status=404)
+            raise ClientError("The session has no such note.", "note_not_found", status=404)
         return msgspec.structs.replace(state, notes=left)
 
     return await services.sessions.change(*owner, change)

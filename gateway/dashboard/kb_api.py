@@ -18,7 +18,7 @@ from gateway.web.api import SERVICES
 from gateway.web.bodies import read_body
 from gateway.web.errors import json_response
 from middleware.codec import Json
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, GatewayError
 
 _MAX_SOURCE = 500
 _MAX_RESULTS = 12
@@ -28,13 +28,13 @@ async def answer(handler: Callable[[web.Request, Services], Awaitable[Json]], re
     try:
         return json_response(await handler(request, request.app[SERVICES]))
     except NotFound as error:
-        raise BadRequest(str(error), "not_found", status=404) from None
+        raise ClientError(str(error), "not_found", status=404) from None
     except Unreadable as error:
-        raise BadRequest(f"Cannot read {_source(request)}: {error}.", "unreadable_document") from None
+        raise ClientError(f"Cannot read {_source(request)}: {error}.", "unreadable_document") from None
     except UsageError as error:
-        raise BadRequest(str(error), "invalid_request") from None
+        raise ClientError(str(error), "invalid_request") from None
     except STORE_ERRORS as error:
-        raise BadRequest(f"The database failed: {describe(error)}", "database_unavailable", status=503) from None
+        raise GatewayError(f"The database failed: {describe(error)}", "database_unavailable", status=503) from None
 
 
 async def list_collections(request: web.Request, services: Services) -> Json:

@@ -11,7 +11,7 @@ from aiohttp import web
 from gateway.background import compute
 from gateway.reports import amounts
 from middleware.codec import dumps, printable
-from middleware.errors import BadRequest
+from middleware.errors import RequestError
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -61,7 +61,7 @@ async def page(request: web.Request, template: str, status: int = 200, **values:
     return web.Response(text=printable(text), status=status, content_type="text/html")
 
 
-async def error_page(request: web.Request, error: BadRequest) -> web.Response:
+async def error_page(request: web.Request, error: RequestError) -> web.Response:
     template = "login" if error.status == 401 else "error"
     return await page(request, template, error.status, problem=error, refused=error.code == "wrong_admin_token")
 

@@ -18,7 +18,7 @@ from gateway.store.database import Database
 from gateway.store.knowledge_schema import passages
 from gateway.store.transcripts import read_transcript, transcript_of
 from middleware.codec import Json
-from middleware.errors import BadRequest
+from middleware.errors import RequestError
 
 _SHOWN_FIRST, _SHOWN_LAST = 2, 2
 #: Decisions that have a place of their own on the page. Any other is listed as it is.
@@ -63,7 +63,7 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
         try:
             choice = (query.get(name, "") for name in ("mode", "budget", "collection"))
             rewrite, call = await actions.preview(services, row, *choice)
-        except BadRequest as error:
+        except RequestError as error:
             view["preview_problem"] = str(error)
         else:
             decisions = rewrite.decisions

@@ -22,7 +22,7 @@ from gateway.web.bodies import read_body
 from gateway.web.identity import is_admin_token
 from gateway.web.sessions import Note, with_note
 from middleware.codec import printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 routes = web.RouteTableDef()
 _FORM_BYTES = 64 * 1024
@@ -39,7 +39,7 @@ async def accept_token(request: web.Request) -> web.Response | None:
         return None
     check_site(request)
     if not is_admin_token(token.strip(), request.app[SERVICES].admin_token):
-        raise BadRequest("That is not the admin token.", "wrong_admin_token", status=401)
+        raise ClientError("That is not the admin token.", "wrong_admin_token", status=401)
     response = _back_to(destination)
     log_in(request, response)
     return response
@@ -107,7 +107,7 @@ async def change_notes(request: web.Request) -> web.Response:
         try:
             note = msgspec.convert({"text": printable(form.get("text", "")).replace("\r\n", "\n").strip()}, Note)
         except msgspec.ValidationError:
-            raise BadRequest("A note must have from 1 to 2,000 characters.", "invalid_note") from None
+            raise ClientError("A note must have from 1 to 2,000 characters.", "invalid_note") from None
         await services.sessions.change(*owner, lambda state: with_note(state, note))
     return redirect(link("/ui/session", tenant=owner.tenant, id=owner.session))
 

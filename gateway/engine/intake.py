@@ -4,7 +4,7 @@ from gateway.background import compute
 from gateway.call import Call
 from gateway.config.aliases import resolve_alias
 from gateway.upstream.catalog import Catalog, Profile
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.history.request import Envelope, Reader, Request
 from middleware.wire import Wire
 
@@ -20,7 +20,7 @@ async def open_envelope(reader: Reader, call: Call, body: bytes, wire: Wire) -> 
     envelope = await compute(call.heavy, reader.open, body, wire, call.tenant, known)
     named = envelope.model
     if len(named) > _MAX_MODEL_NAME:
-        raise BadRequest(f"A model's name is limited to {_MAX_MODEL_NAME} characters.", "invalid_model", param="model")
+        raise ClientError(f"A model's name is limited to {_MAX_MODEL_NAME} characters.", "invalid_model", param="model")
     call.model, mode = resolve_alias(call.config, named)
     if call.model != named:
         envelope.replace("model", call.model)

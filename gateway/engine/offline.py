@@ -17,7 +17,7 @@ from gateway.store.memos import LocalMemos
 from gateway.upstream.catalog import Catalog, Profile
 from gateway.upstream.model_calls import Models, Question
 from gateway.upstream.transport import Transport
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.history.request import Reader
 from middleware.rewrite.result import Rewrite
 from middleware.wire import CHAT, Wire
@@ -79,7 +79,7 @@ class Offline:
         """Returns once any background job is done, as if the next turn came much later."""
         envelope = await open_envelope(self.reader, call, body, wire)
         if not envelope.has_history:
-            raise BadRequest(f"The request has no list in '{wire.field}'.", "invalid_messages")
+            raise ClientError(f"The request has no list in '{wire.field}'.", "invalid_messages")
         request, profile = await read_request(self.reader, self.catalog, call, envelope)
         rewrite = await self.rewriter.rewrite(call, request, profile)
         await self.jobs.idle()

@@ -18,7 +18,7 @@ from gateway.upstream.model_calls import CallFailed, OwnCall
 from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, dumps, fingerprint, printable
-from middleware.errors import BadRequest
+from middleware.errors import RequestError
 from middleware.prices import Prices
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
@@ -131,7 +131,7 @@ class Remote:
             result = msgspec.json.decode(data, type=kind)
             answer.prompt_tokens = usage.prompt_tokens or usage.total_tokens if (usage := result.usage) else None
             return result
-        except (CallFailed, BadRequest, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
+        except (CallFailed, RequestError, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
             answer.error = _cause(error, timeout)
             raise (Busy if isinstance(error, Busy) else CallFailed)(answer.error) from None
         finally:
@@ -167,4 +167,4 @@ def _cause(error: Exception, timeout: float) -> str:
         return f"no answer in {timeout:g} s"
     if isinstance(error, msgspec.DecodeError):
         return f"its reply is not of the expected form: {describe(error)}"
-    return describe(error) if isinstance(error, CallFailed | BadRequest | OSError) else type(error).__name__
+    return describe(error) if isinstance(error, CallFailed | RequestError | OSError) else type(error).__name__

@@ -11,7 +11,7 @@ from gateway.store.feedback import BAD
 from gateway.store.memos import SUMMARY
 from gateway.store.schema import details, feedback, logs, memos, model_calls, sessions
 from middleware.codec import Json, loads, printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 _IS_SUMMARY = (memos.c.kind == SUMMARY) & memos.c.value.is_not(None)
 
@@ -34,10 +34,10 @@ async def find_owner(database: Database, session: str, tenant: str | None) -> Ow
     ]
     found = sorted(row[0] for row in await database.rows(union(*users).limit(6)))
     if not found:
-        raise BadRequest(f"There is no session {session[:100]!r}.", "session_not_found", status=404)
+        raise ClientError(f"There is no session {session[:100]!r}.", "session_not_found", status=404)
     if len(found) > 1:
         problem = f"Several tenants have a session {session[:100]!r}. Name the tenant: {', '.join(found)}."
-        raise BadRequest(problem, "ambiguous_session", param="tenant", status=409)
+        raise ClientError(problem, "ambiguous_session", param="tenant", status=409)
     return Owner(found[0], session)
 
 
@@ -47,7 +47,7 @@ async def find_tenant(database: Database, tenant: str) -> str:
     for table in (sessions, logs, memos, model_calls, feedback):
         if await database.rows(select(table.c.tenant).where(table.c.tenant == name).limit(1)):
             return name
-    raise BadRequest(f"Nothing is stored for a tenant {name[:100]!r}.", "tenant_not_found", status=404)
+    raise ClientError(f"Nothing is stored for a tenant {name[:100]!r}.", "tenant_not_found", status=404)
 
 
 async def list_sessions(

@@ -13,7 +13,7 @@ from gateway.reports.explain import explanation, original_body
 from gateway.store.database import Database
 from gateway.store.transcripts import Transcript, read_transcript
 from middleware.codec import Json, dumps, loads
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 CONTENT_TYPES = {"json": "application/json", "jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -36,9 +36,13 @@ def export(
 ) -> AsyncIterator[bytes]:
     """Newest first, a piece at a time. A request that cannot be met is refused before the first piece."""
     if form not in CONTENT_TYPES:
-        raise BadRequest(f"The format must be json, jsonl or csv, not {form[:40]!r}.", "invalid_format", param="format")
+        raise ClientError(
+            f"The format must be json, jsonl or csv, not {form[:40]!r}.", "invalid_format", param="format"
+        )
     if whole and form == "csv":
-        raise BadRequest("Whole prompts do not fit a spreadsheet's cells. Use jsonl.", "invalid_format", param="format")
+        raise ClientError(
+            "Whole prompts do not fit a spreadsheet's cells. Use jsonl.", "invalid_format", param="format"
+        )
     pages = queries.pages_of_requests(database, which, limit)
     return _as_csv(pages) if form == "csv" else _as_json(database, pages, whole, in_array=form == "json")
 

@@ -16,7 +16,7 @@ from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
 from gateway.store.schema import feedback, logs, meta, model_calls
 from gateway.store.writer import DROPPED
 from middleware.codec import Json, printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 _INTERNAL = ("shape", "stable_tokens")
 PUBLIC_COLUMNS = [
@@ -116,8 +116,8 @@ def _read_filter(name: str, text: str) -> Any:
     return word if name in ("mode", "feedback") else text
 
 
-def _bad_filter(name: str, expected: str, text: str) -> BadRequest:
-    return BadRequest(f"`{name}` must be {expected}, not {text[:40]!r}.", "invalid_filter", param=name)
+def _bad_filter(name: str, expected: str, text: str) -> ClientError:
+    return ClientError(f"`{name}` must be {expected}, not {text[:40]!r}.", "invalid_filter", param=name)
 
 
 async def has_more_than(database: Database, which: LogFilter, count: int) -> bool:

@@ -19,7 +19,7 @@ from gateway.store.database import STORE_ERRORS
 from gateway.web.admin_access import GUARDED, require_admin
 from gateway.web.api import SERVICES
 from gateway.web.errors import error_response, json_response
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, GatewayError, RequestError
 from middleware.wire import CHAT, RESPONSES
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -58,7 +58,7 @@ async def _proxy(request: web.Request) -> web.StreamResponse:
             return await serve_chat(services, request, RESPONSES)
     try:
         return await pass_through(services, request)
-    except BadRequest as error:
+    except RequestError as error:
         return error_response(error)
 
 
@@ -72,7 +72,7 @@ async def _health(request: web.Request) -> web.Response:
 
 
 async def _no_route(request: web.Request) -> web.Response:
-    raise BadRequest(f"The gateway has no route {request.method} {request.path[:200]}.", "not_found", status=404)
+    raise ClientError(f"The gateway has no route {request.method} {request.path[:200]}.", "not_found", status=404)
 
 
 def _own_route(handler: Handler, path: str) -> Handler:
@@ -86,14 +86,16 @@ def _own_route(handler: Handler, path: str) -> Handler:
             if is_guarded:
                 require_admin(request)
             return await handler(request)
-        except BadRequest as error:
+        except RequestError as error:
             problem = error
         except ConnectionResetError:
             return web.Response(status=499)
         except web.HTTPException as answer:
             return web.Response(status=answer.status, headers=answer.headers, body=answer.body)
         except STORE_ERRORS as error:
-            problem = BadRequest(f"The database is unavailable: {describe(error)}", "database_unavailable", status=503)
+            problem = GatewayError(
+                f"The database is unavailable: {describe(error)}", "database_unavailable", status=503
+            )
         return await error_page(request, problem) if is_page else error_response(problem)
 
     async def answer(request: web.Request) -> web.StreamResponse:

@@ -21,7 +21,7 @@ from gateway.web.errors import error_response, json_response, upstream_failure
 from gateway.web.headers import open_call, read_options, relayed, report
 from gateway.web.identity import check_access
 from middleware.cache import MIB
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, GatewayError, RequestError
 from middleware.history.request import Envelope
 from middleware.wire import Wire
 
@@ -35,9 +35,9 @@ async def serve_chat(services: Services, request: web.BaseRequest, wire: Wire) -
     except ConnectionError:
         return web.Response(status=CLIENT_LEFT)
     except Exception as error:
-        if not isinstance(error, BadRequest):
+        if not isinstance(error, RequestError):
             logger.exception("Request %s failed", exchange.call.request_id)
-            error = BadRequest(f"The gateway failed: {type(error).__name__}.", "internal_error", status=500)
+            error = GatewayError(f"The gateway failed: {type(error).__name__}.", "internal_error")
         exchange.status, exchange.error = error.status, str(error)
         response = error_response(error)
         response.headers.extend(report(exchange))
@@ -83,7 +83,7 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
 
 def _dry_run(exchange: Exchange) -> web.Response:
     if (rewrite := exchange.rewrite) is None:
-        raise BadRequest("A dry run needs a list of messages.", "invalid_messages")
+        raise ClientError("A dry run needs a list of messages.", "invalid_messages")
     explained = explanation(transcript_of(rewrite.prompt, rewrite.decisions))
     return json_response({"mode": rewrite.mode, "reason": rewrite.reason, **explained})
 

@@ -16,7 +16,7 @@ from gateway.web.headers import header_text
 from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.codec import Json, loads
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, UpstreamError
 
 MODELS_PATH = re.compile(r"(?:/v1)?/models(?:/(.+?))?/?")
 _WAIT_SECONDS = 5
@@ -32,7 +32,7 @@ async def list_models(transport: Transport, request: web.BaseRequest, call: Call
     models: dict[str, Json] = {}
     failures = []
     for upstream, found in zip(usable, await asyncio.gather(*asked, return_exceptions=True), strict=True):
-        if isinstance(found, BadRequest):
+        if isinstance(found, UpstreamError):
             failures.append(found)
             found = []
         elif isinstance(found, BaseException):
@@ -43,7 +43,7 @@ async def list_models(transport: Transport, request: web.BaseRequest, call: Call
         raise failures[0]
     models |= _derived(call, models)
     if wanted is not None and wanted not in models:
-        raise BadRequest(f"The model {wanted[:200]!r} is not listed.", "model_not_found", status=404, param="model")
+        raise ClientError(f"The model {wanted[:200]!r} is not listed.", "model_not_found", status=404, param="model")
     response = json_response(models[wanted] if wanted else {"object": "list", "data": list(models.values())})
     if failures:
         response.headers["X-Context-Warning"] = header_text(" ".join(map(str, failures)))
@@ -93,7 +93,7 @@ async def _models_of(transport: Transport, call: Call, upstream: UpstreamSetting
         return [model for model in loads(body)["data"] if isinstance(model["id"], str)]
     except (ValueError, KeyError, TypeError, RecursionError):
         problem = f"The upstream {upstream.name} answered {response.status} with no list of models."
-        raise BadRequest(problem, "upstream_refused", status=401 if response.status == 401 else 502) from None
+        raise UpstreamError(problem, "upstream_refused", status=401 if response.status == 401 else 502) from None
 
 
 def _known_to_litellm(target: str, patterns: tuple[str, ...]) -> list[str]:

@@ -20,7 +20,7 @@ from gateway.web.headers import header_text, open_call, read_options, relayed
 from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.codec import dumps, join_object, loads, split_object
-from middleware.errors import BadRequest
+from middleware.errors import ClientError, UpstreamError
 
 _SOCKET_HANDSHAKE = (
     "sec-websocket-key",
@@ -34,7 +34,7 @@ async def pass_through(services: Services, request: web.BaseRequest) -> web.Stre
     call = open_call(services, request)
     read_options(services, request, call)
     if call.dry_run:
-        raise BadRequest("Only chat requests have a dry run; this one was not sent.", "invalid_dry_run")
+        raise ClientError("Only chat requests have a dry run; this one was not sent.", "invalid_dry_run")
     config = call.config
     call.upstream = config.upstream_for(request.query.get("model", ""))
     body: Any = request.content if request.body_exists else None
@@ -101,7 +101,7 @@ async def _relay_socket(services: Services, request: web.BaseRequest, call: Call
         upstream = await connecting
     except aiohttp.WSServerHandshakeError as error:
         problem = f"The upstream {call.upstream.name} refused the WebSocket."
-        raise BadRequest(problem, "upstream_refused", status=max(error.status, 400)) from None
+        raise UpstreamError(problem, "upstream_refused", status=max(error.status, 400)) from None
     async with upstream:
         client = web.WebSocketResponse(protocols=[upstream.protocol] if upstream.protocol else (), max_msg_size=limit)
         await client.prepare(request)

@@ -11,7 +11,7 @@ from gateway.web.api import SERVICES, read_json, tenant_of_app
 from gateway.web.errors import json_response
 from gateway.web.sessions import Note, session_view, with_note
 from middleware.codec import printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 routes = web.RouteTableDef()
 
@@ -38,7 +38,7 @@ async def set_task_values(request: web.Request) -> web.Response:
     declared = services.config.settings.tasks.declared.values()
     problems = [slot_problem(task, {k: v for k, v in slots.items() if v is not None}) for task in declared]
     if problems and all(problems):
-        raise BadRequest(f"The values fit no declared task: {problems[0]}.", "invalid_slots", param="slots")
+        raise ClientError(f"The values fit no declared task: {problems[0]}.", "invalid_slots", param="slots")
 
     def change(state: SessionState) -> SessionState:
         values = {name: value for name, value in {**state.task_values, **slots}.items() if value is not None}

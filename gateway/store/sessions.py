@@ -13,7 +13,7 @@ from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
 from gateway.store.schema import sessions
 from middleware.cache import MIB, ByteCache
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.memory.task_state import TaskState
 
 MAX_STATE_BYTES = 256 * 1024
@@ -48,7 +48,7 @@ _decode = msgspec.json.Decoder(SessionState).decode
 def _encode(state: SessionState) -> str:
     if len(encoded := msgspec.json.encode(state)) > MAX_STATE_BYTES:
         problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
-        raise BadRequest(problem, "session_too_large", status=413)
+        raise ClientError(problem, "session_too_large", status=413)
     return encoded.decode()
 
 

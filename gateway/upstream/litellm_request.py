@@ -12,7 +12,7 @@ from gateway.config.settings import UpstreamSettings
 from gateway.upstream.catalog import upstream_model
 from gateway.upstream.providers import binds_thinking, provider_of
 from middleware.codec import Json, loads
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.wire import CHAT
 
 CHAT_ROUTE, EMBEDDINGS_ROUTE = "/chat/completions", "/embeddings"
@@ -41,7 +41,7 @@ def route_of(upstream: UpstreamSettings, path: str) -> str:
     if route := next((route for route in _FIELDS if path.endswith(route)), None):
         return route
     problem = f"The upstream {upstream.name} is reached through litellm and has no {path[:200]}"
-    raise BadRequest(f"{problem}; use /v1/chat/completions or /v1/embeddings.", "unsupported_route", status=404)
+    raise ClientError(f"{problem}; use /v1/chat/completions or /v1/embeddings.", "unsupported_route", status=404)
 
 
 def arguments_for(upstream: UpstreamSettings, route: str, body: bytes) -> tuple[Json, list[str]]:
@@ -51,10 +51,10 @@ def arguments_for(upstream: UpstreamSettings, route: str, body: bytes) -> tuple[
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
-        raise BadRequest("The request body must be a JSON object.", "invalid_json")
+        raise ClientError("The request body must be a JSON object.", "invalid_json")
     model = fields.pop("model", None)
     if not isinstance(model, str) or not model or _UNSAFE_NAME.search(model):
-        raise BadRequest(f"{str(model)[:100]!r} is not a model's name.", "invalid_model", param="model")
+        raise ClientError(f"{str(model)[:100]!r} is not a model's name.", "invalid_model", param="model")
     given = {name: value for name, value in fields.items() if value is not None}
     arguments = {name: value for name, value in given.items() if name in _FIELDS[route]}
     arguments["model"] = upstream_model(upstream, model)
@@ -62,21 +62,21 @@ def arguments_for(upstream: UpstreamSettings, route: str, body: bytes) -> tuple[
         _check_chat(arguments)
         _let_stale_thinking_drop(arguments)
     elif not arguments.get("input"):
-        raise BadRequest("'input' must be a text or a list of texts.", "invalid_input", param="input")
+        raise ClientError("'input' must be a text or a list of texts.", "invalid_input", param="input")
     _check_addresses(upstream, arguments.get("messages") or arguments["input"])
     return arguments, [name for name in given if name not in _FIELDS[route]]
 
 
 def _check_chat(arguments: Json) -> None:
     if not arguments.get("messages"):
-        raise BadRequest("'messages' must be a list of messages.", "invalid_messages", param="messages")
+        raise ClientError("'messages' must be a list of messages.", "invalid_messages", param="messages")
     for name in ("messages", "tools"):
         entries = arguments.get(name, [])
         if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
-            raise BadRequest(f"'{name}' must be a list of JSON objects.", f"invalid_{name}", param=name)
+            raise ClientError(f"'{name}' must be a list of JSON objects.", f"invalid_{name}", param=name)
     if any(tool.get("type") == "mcp" for tool in arguments.get("tools", ())):
         # litellm can run these itself.
-        raise BadRequest("Tools of the type 'mcp' are not served through litellm.", "invalid_tools", param="tools")
+        raise ClientError("Tools of the type 'mcp' are not served through litellm.", "invalid_tools", param="tools")
 
 
 def _check_addresses(upstream: UpstreamSettings, content: Any) -> None:
@@ -84,7 +84,7 @@ def _check_addresses(upstream: UpstreamSettings, content: Any) -> None:
     for address in _addresses(content):
         if not (passes_links and address.startswith("https://")):
             problem = f"The gateway downloads no media for the upstream {upstream.name}; send it as a data: URL."
-            raise BadRequest(problem, "media_url_not_fetched")
+            raise ClientError(problem, "media_url_not_fetched")
 
 
 def _addresses(value: Any) -> Iterator[str]:

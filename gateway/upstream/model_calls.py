@@ -18,7 +18,7 @@ from gateway.upstream.providers import may_reason, reply_cap_field
 from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
 from middleware.cache import MIB
 from middleware.codec import Json, dumps, printable
-from middleware.errors import BadRequest
+from middleware.errors import RequestError
 from middleware.wire import CHAT, RESPONSES, WIRES, Wire
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class ModelCalls:
             async with asyncio.timeout(question.timeout):
                 status, answer = await self._send(call, question, profile)
             return parse(_usable_text(status, answer))
-        except (CallFailed, BadRequest, *TRANSPORT_ERRORS) as error:
+        except (CallFailed, RequestError, *TRANSPORT_ERRORS) as error:
             timed_out = isinstance(error, TimeoutError)
             answer.error = f"no answer in {question.timeout:g} s" if timed_out else _cause(error)
             if status is None:
@@ -185,4 +185,4 @@ def _usable_text(status: int, answer: Answer) -> str:
 
 def _cause(error: Exception) -> str:
     """A client error's own text can hold the URL, and with it a key in the query."""
-    return describe(error) if isinstance(error, CallFailed | BadRequest | OSError) else type(error).__name__
+    return describe(error) if isinstance(error, CallFailed | RequestError | OSError) else type(error).__name__

@@ -11,7 +11,7 @@ from gateway.config.settings import Timeouts, UpstreamSettings
 from gateway.upstream.http_post import MAX_HEADER_BYTES, Poster, ProxiedRequest
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 CREDENTIAL_PARAMETERS = ("api-key", "api_key", "key")
@@ -120,7 +120,7 @@ def _url(base: str, path: str) -> URL:
 @lru_cache(maxsize=256)
 def _plain_url(base: str, path: str) -> URL:
     if not path.startswith("/"):  # anything else would become part of the upstream's host name
-        raise BadRequest("The request's target must be a path.", "invalid_path")
+        raise ClientError("The request's target must be a path.", "invalid_path")
     base, _, base_query = base.partition("?")
     base = base.rstrip("/")
     if path.startswith("/openai/"):

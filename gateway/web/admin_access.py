@@ -11,7 +11,7 @@ from aiohttp import web
 
 from gateway.web.api import SERVICES
 from gateway.web.identity import is_admin_token
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 #: The cookie goes only to these paths, since the gateway passes the headers of any other upstream.
 GUARDED = ("/ui", "/admin")
@@ -23,7 +23,7 @@ def require_admin(request: web.Request) -> None:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     has_token = scheme.lower() == "bearer" and is_admin_token(given.strip(), request.app[SERVICES].admin_token)
     if not (has_token or _is_logged_in(request)):
-        raise BadRequest("This route needs the admin token.", "invalid_admin_token", status=401)
+        raise ClientError("This route needs the admin token.", "invalid_admin_token", status=401)
 
 
 def check_site(request: web.Request) -> None:
@@ -32,7 +32,7 @@ def check_site(request: web.Request) -> None:
     host = _host_name(request.host)
     if not (host in listed or host == "localhost" or _is_address(host)):
         problem = f"The host name {host[:100]!r} is not allowed here. Add it to `admin_hosts` in the settings."
-        raise BadRequest(problem, "host_not_allowed", status=403)
+        raise ClientError(problem, "host_not_allowed", status=403)
     origin = request.headers.get("Origin")
     # A proxy in front may have changed Host, or left its port out.
     by_proxy = _host_name(origin or "") in listed
@@ -40,7 +40,7 @@ def check_site(request: web.Request) -> None:
     if request.method not in ("GET", "HEAD") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         is_foreign = True
     if is_foreign:
-        raise BadRequest("Pages of another origin may not use this route.", "origin_not_allowed", status=403)
+        raise ClientError("Pages of another origin may not use this route.", "origin_not_allowed", status=403)
 
 
 def log_in(request: web.Request, response: web.StreamResponse) -> None:

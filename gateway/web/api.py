@@ -9,7 +9,7 @@ from gateway.engine.services import Services
 from gateway.web.bodies import read_body
 from gateway.web.headers import open_call
 from gateway.web.identity import check_access
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 T = TypeVar("T")
 SERVICES = web.AppKey("services", Services)
@@ -19,7 +19,7 @@ async def read_json(request: web.Request, kind: type[T], limit: int = 256 * 1024
     try:
         return msgspec.json.decode(await read_body(request, limit), type=kind)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise BadRequest(f"The request body is not valid: {error}.", "invalid_body") from None
+        raise ClientError(f"The request body is not valid: {error}.", "invalid_body") from None
 
 
 def whole_number(name: str, text: str) -> int | None:
@@ -28,7 +28,7 @@ def whole_number(name: str, text: str) -> int | None:
         return None
     if not (digits.isascii() and digits.isdigit() and len(digits) < 10 and int(digits)):
         problem = f"`{name}` must be a whole number from 1 to 999999999, not {text[:40]!r}."
-        raise BadRequest(problem, f"invalid_{name}", param=name)
+        raise ClientError(problem, f"invalid_{name}", param=name)
     return int(digits)
 
 

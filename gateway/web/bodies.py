@@ -6,7 +6,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from gateway.upstream.transport import Reply
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 _IDLE_CHECKS = 4
 
@@ -21,10 +21,10 @@ async def read_body(request: web.BaseRequest, limit: int) -> bytes:
                 size += len(chunk)
         except web.RequestPayloadError as error:
             cause = " ".join(str(error).split())[:200]
-            raise BadRequest(f"The request body could not be read: {cause}", "invalid_body") from None
+            raise ClientError(f"The request body could not be read: {cause}", "invalid_body") from None
     if size > limit:
         problem = f"The request body is over the gateway's limit of {limit:,} bytes (`max_body_bytes`)."
-        raise BadRequest(problem, "body_too_large", status=413)
+        raise ClientError(problem, "body_too_large", status=413)
     return b"".join(parts)
 
 

@@ -3,26 +3,26 @@
 from aiohttp import web
 
 from middleware.codec import dumps
-from middleware.errors import BadRequest
+from middleware.errors import RequestError, UpstreamError
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(body=dumps(value), status=status, content_type="application/json")
 
 
-def error_body(error: BadRequest) -> dict[str, object]:
+def error_body(error: RequestError) -> dict[str, object]:
     kinds = {401: "authentication_error", 403: "permission_error"}
     kind = "gateway_error" if error.status >= 500 else kinds.get(error.status, "invalid_request_error")
     return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
 
 
-def error_response(error: BadRequest) -> web.Response:
+def error_response(error: RequestError) -> web.Response:
     return json_response(error_body(error), error.status)
 
 
-def upstream_failure(name: str, error: Exception) -> BadRequest:
+def upstream_failure(name: str, error: Exception) -> UpstreamError:
     """An HTTP client's own error text can hold the URL, and with it a key in the query, so it is not quoted."""
     if isinstance(error, TimeoutError):
-        return BadRequest(f"The upstream {name} did not answer in time.", "upstream_timeout", status=504)
+        return UpstreamError(f"The upstream {name} did not answer in time.", "upstream_timeout", status=504)
     cause = getattr(error, "os_error", None) or (error if isinstance(error, OSError) else type(error).__name__)
-    return BadRequest(f"The upstream {name} could not be reached: {cause}.", "upstream_unreachable", status=502)
+    return UpstreamError(f"The upstream {name} could not be reached: {cause}.", "upstream_unreachable")

@@ -12,7 +12,7 @@ from gateway.store.exchange import Exchange
 from gateway.upstream.transport import Headers
 from gateway.web.identity import credential_of, is_admin_token, tenant_of
 from middleware.codec import printable
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.layers.decisions import Cited, Source
 
 _HOP_BY_HOP = {
@@ -111,7 +111,7 @@ def _read_session(call: Call, own: dict[str, str]) -> None:
     ours = own.get("x-session-id")
     if ours and len(ours) > _MAX_SESSION_ID:
         problem = f"X-Session-Id is limited to {_MAX_SESSION_ID} characters."
-        raise BadRequest(problem, "invalid_session_id", param="X-Session-Id")
+        raise ClientError(problem, "invalid_session_id", param="X-Session-Id")
     if session := ours or next(filter(None, map(own.get, _SESSION_HEADERS)), None):
         call.session_id, call.session_is_ours = printable(session[:_MAX_SESSION_ID]), bool(ours)
 
@@ -119,7 +119,7 @@ def _read_session(call: Call, own: dict[str, str]) -> None:
 def _flag(value: str) -> bool:
     if value.lower() not in (*_TRUE, *_FALSE):
         problem = f"X-Context-Dry-Run must be true or false, not {value[:40]!r}."
-        raise BadRequest(problem, "invalid_dry_run", param="X-Context-Dry-Run")
+        raise ClientError(problem, "invalid_dry_run", param="X-Context-Dry-Run")
     return value.lower() in _TRUE
 
 
@@ -128,5 +128,5 @@ def _budget(value: str) -> int | None:
         return None
     if not (value.isascii() and value.isdigit() and len(value) < 12 and 0 < int(value) <= _MAX_BUDGET):
         problem = f"X-Context-Budget must be a whole number of tokens from 1 to {_MAX_BUDGET}, not {value[:40]!r}."
-        raise BadRequest(problem, "invalid_budget", param="X-Context-Budget")
+        raise ClientError(problem, "invalid_budget", param="X-Context-Budget")
     return int(value)

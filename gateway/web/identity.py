@@ -9,7 +9,7 @@ from aiohttp import web
 from gateway.call import Call
 from gateway.config import Config
 from gateway.upstream.transport import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETERS, may_spend
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 
 ANONYMOUS = "anonymous"
 
@@ -41,10 +41,10 @@ def check_access(request: web.BaseRequest, call: Call) -> None:
     if call.has_gateway_key or not call.upstream.holds_key:
         return
     if not may_spend(call, call.upstream):
-        raise BadRequest("This model needs a gateway key as the API key.", "invalid_api_key", status=401)
+        raise ClientError("This model needs a gateway key as the API key.", "invalid_api_key", status=401)
     if request.headers.get("Origin", "").startswith(("http", "null")):
         # With no key to ask for, any page open in a local browser could spend it.
-        raise BadRequest("Web pages need a gateway key to use this model.", "invalid_api_key", status=401)
+        raise ClientError("Web pages need a gateway key to use this model.", "invalid_api_key", status=401)
 
 
 def is_admin_token(given: str, token: str) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 
 from middleware.cache import MIB, ByteCache
 from middleware.codec import dumps, has_more_values, join_object, loads, split_array, split_object
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.history.conversation import Conversation
 from middleware.text.tokens import Tokenizer
 from middleware.wire import Wire
@@ -133,12 +133,12 @@ class Reader:
         # The parser cannot be interrupted, and millions of tiny values would keep every other request waiting.
         if len(body) - (len(known.prefix) if known else 0) > MAX_VALUES and has_more_values(body, MAX_VALUES):
             problem = f"The request body holds more than {MAX_VALUES:,} JSON values."
-            raise BadRequest(problem, "too_many_values", status=413)
+            raise ClientError(problem, "too_many_values", status=413)
         try:
             envelope = _resume(body, wire, tenant, known) if known else None
             return envelope or _open(body, wire, tenant)
         except msgspec.ValidationError:
-            raise BadRequest("The request body must be a JSON object.", "invalid_json") from None
+            raise ClientError("The request body must be a JSON object.", "invalid_json") from None
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise _malformed(error) from None
 
@@ -151,7 +151,7 @@ class Reader:
             raws = [*(message.raw for message in known.conversation.messages), *raws] if known else raws
         if len(base) + len(raws) > MAX_MESSAGES:
             problem = f"The request has {len(base) + len(raws):,} messages; the limit is {MAX_MESSAGES:,}."
-            raise BadRequest(problem, "too_many_messages", status=413, param=wire.field)
+            raise ClientError(problem, "too_many_messages", status=413, param=wire.field)
         conversation = base.extended(self._message(raw, wire, tokenizer) for raw in raws) if raws else base
         self._remember(envelope, conversation)
         overhead = 0
@@ -166,7 +166,7 @@ class Reader:
                 data = loads(raw)
                 if not isinstance(data, dict):
                     problem = f"Every entry of '{wire.field}' must be a JSON object."
-                    raise BadRequest(problem, "invalid_messages", param=wire.field)
+                    raise ClientError(problem, "invalid_messages", param=wire.field)
                 message = Message.of(raw, wire.read(data), tokenizer)
             except (ValueError, RecursionError) as error:
                 raise _malformed(error) from None
@@ -250,6 +250,6 @@ def _history_end(body: bytes, wire: Wire, history: bytes) -> int:
     return start + len(history[:-1].rstrip()) if sound else 0
 
 
-def _malformed(error: Exception) -> BadRequest:
+def _malformed(error: Exception) -> ClientError:
     cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
-    return BadRequest(f"The request body is not valid JSON: {cause}.", "invalid_json")
+    return ClientError(f"The request body is not valid JSON: {cause}.", "invalid_json")

@@ -10,7 +10,7 @@ import yaml
 
 from middleware.cuts.pins import Pins
 from middleware.cuts.window import Recent
-from middleware.errors import BadRequest
+from middleware.errors import ClientError
 from middleware.layers import LAYER_KINDS
 from middleware.layers.base import Layer
 from middleware.schema import Invalid, Section, Share, convert
@@ -96,7 +96,7 @@ class Modes:
     def __getitem__(self, name: str) -> Mode:
         if (mode := self.find(name)) is None:
             problem = f"Unknown context mode {name[:80]!r}. Valid modes: {', '.join(self._modes)}."
-            raise BadRequest(problem, "unknown_mode", param="X-Context-Mode")
+            raise ClientError(problem, "unknown_mode", param="X-Context-Mode")
         return mode
 
     def _flatten(self, name: str, seen: tuple[str, ...] = ()) -> dict[str, Any]:
