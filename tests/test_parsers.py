@@ -91,7 +91,7 @@ def test_a_stream_gives_the_same_answer_however_it_is_split(parts, size, crlf):
     data = b"".join(chunk({"content": part}) if isinstance(part, str) else part for part in parts)
     data += chunk(usage={"prompt_tokens": 5}) + b"data: [DONE]\n\n"
     data = data.replace(b"\n", b"\r\n") if crlf else data
-    reader = AnswerReader(streamed=True)
+    reader = AnswerReader(CHAT, streamed=True)
     for start in range(0, len(data), size):
         reader.feed(data[start : start + size])
     answer = reader.finish()
@@ -111,7 +111,7 @@ def test_a_long_stream_is_read_whole(parts, odd_one):
         parts = [*parts[:15], "\n[calls f] ", *parts[15:]]
     elif odd_one == "other":
         chunks.insert(15, chunk({"content": "a second choice"}).replace(b'"index": 0', b'"index": 1'))
-    reader = AnswerReader(streamed=True)
+    reader = AnswerReader(CHAT, streamed=True)
     reader.feed(b"".join(chunks) + chunk({}, "stop") + chunk(usage={"prompt_tokens": 5}))
     answer = reader.finish()
     assert (answer.text, answer.finish_reason, answer.prompt_tokens) == ("".join(parts), "stop", 5)
@@ -140,7 +140,7 @@ answers = st.recursive(
 @settings(max_examples=300)
 @given(payload=st.one_of(st.binary(), answers.map(lambda value: json.dumps(value).encode())), streamed=st.booleans())
 def test_no_answer_can_break_the_side_reader(payload, streamed):
-    reader = AnswerReader(streamed)
+    reader = AnswerReader(CHAT, streamed)
     reader.feed(b"data: %b\n\n" % payload if streamed else payload)
     answer = reader.finish()
     assert isinstance(answer.text, str)

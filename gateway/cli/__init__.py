@@ -2,12 +2,13 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from gateway.cli import kb, logs, measure, serve
 from gateway.errors import UsageError
-from middleware.errors import ClientError, GatewayError, RequestError, UpstreamError
+from middleware.errors import RequestError
 
 app = typer.Typer(
     help="A reverse proxy for OpenAI-compatible APIs that keeps what the answer needs and lowers the bill.",
@@ -19,6 +20,21 @@ app.add_typer(serve.app)
 app.add_typer(logs.app)
 app.add_typer(kb.app, name="kb")
 app.add_typer(measure.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"context-gateway {version('context-gateway')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Only declares the flags that come before a command."""
 
 
 def main() -> None:

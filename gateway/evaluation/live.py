@@ -10,21 +10,19 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from gateway.background import Tasks, describe
+from gateway.background import Tasks
 from gateway.call import Call
 from gateway.config import Config
 from gateway.config.aliases import resolve_alias
 from gateway.errors import UsageError
-from gateway.upstream.answer import read_answer
 from gateway.upstream.catalog import Catalog, Profile, upstream_model
 from gateway.upstream.listing import Listings
-from gateway.upstream.model_calls import CallFailed, ModelCalls, OwnCall, Question
-from gateway.upstream.providers import refuses_sampling, reply_cap_field
-from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, read_up_to
-from middleware.cache import MIB
+from gateway.upstream.model_calls import ModelCalls, OwnCall, Question
+from gateway.upstream.own_client import CallFailed, Target, TooSlow, post
+from gateway.upstream.providers import is_openai_reasoner, refuses_sampling
+from gateway.upstream.transport import Transport
 from middleware.codec import dumps, fingerprint, loads, printable
 from middleware.rewrite.prompt import Prompt
-from middleware.wire import CHAT
 
 T = TypeVar("T")
 
@@ -98,7 +96,7 @@ class Live:
             try:
                 text = await ModelCalls(self.transport, self.catalog, made.append).ask(call, question, str)
             except CallFailed as error:
-                too_slow = made[0].status is None and made[0].seconds >= question.timeout
+                too_slow = isinstance(error, TooSlow)
                 return Journaled(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
             return Journaled(status=200, text=text, cost=made[0].cost)
 
@@ -117,24 +115,19 @@ class Live:
         cap = _ANSWER_TOKENS + _REASONING_TOKENS * refuses_sampling(known_as)
         body = loads(prompt.body())
         body.pop("prompt_cache_key", None)  # it differs by mode, and equal prompts should share one answer
-        body |= {reply_cap_field(known_as): cap} if wire is CHAT else {"max_output_tokens": cap, "store": False}
+        body |= wire.reply_cap(cap, is_openai_reasoner(known_as))
         if (await self.profile(call, None)).takes_sampling and "top_p" not in body:
             body.setdefault("temperature", 0)
-        headers = [*call.headers, ("Content-Type", "application/json")]
+        target, timeout = Target(call.upstream, f"/v1/{wire.path}", None), call.config.settings.timeouts.idle
 
         async def send() -> Journaled:
             try:
-                response = await self.transport.post(call, call.upstream, f"/v1/{wire.path}", dumps(body), headers)
-                try:
-                    answer = read_answer((await read_up_to(response, 4 * MIB))[0])
-                finally:
-                    response.close()
-            except TRANSPORT_ERRORS as error:
-                return Journaled(error=describe(error) if isinstance(error, OSError) else type(error).__name__)
-            if response.status == 200 and not answer.error and (answer.text or answer.finish_reason):
-                return Journaled(status=200, text=answer.text)
-            problem = f"the upstream answered {response.status}: {answer.error or 'no completion'}"
-            return Journaled(status=None if response.status == 200 else response.status, error=problem)
+                answer = wire.read_answer(await post(self.transport, call, target, body, timeout))
+            except CallFailed as error:
+                return Journaled(status=error.status, error=str(error))
+            if answer.error or not (answer.text or answer.finish_reason):
+                return Journaled(error=f"the upstream answered 200: {answer.error or 'no completion'}")
+            return Journaled(status=200, text=answer.text)
 
         return await self._reply(call, dumps(body), send)
 

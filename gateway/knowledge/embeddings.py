@@ -13,7 +13,7 @@ from gateway.config.knowledge import EmbeddingSettings
 from gateway.knowledge import local_model
 from gateway.knowledge.remote import QUICK_SECONDS, Answered, Remote
 from gateway.knowledge.vector_index import Vectors
-from gateway.upstream.model_calls import CallFailed
+from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB, ByteCache
 from middleware.codec import fingerprint, printable
 

@@ -14,12 +14,11 @@ from gateway.config.knowledge import EmbeddingSettings
 from gateway.errors import UsageError
 from gateway.knowledge.library import Collection, NotFound, Text
 from gateway.knowledge.readers import READERS, Unreadable, read_sections
-from gateway.knowledge.remote import Busy
 from gateway.knowledge.service import Knowledge
 from gateway.knowledge.splitting import clean, split
 from gateway.knowledge.vector_index import Vectors, vector_index
 from gateway.store.knowledge_schema import passages, vectors
-from gateway.upstream.model_calls import CallFailed
+from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB
 from middleware.codec import fingerprint, printable
 
@@ -176,7 +175,9 @@ class Ingest:
         for seconds in _RETRY_SECONDS:
             try:
                 return await embeddings.of_passages(self.call, model, texts)
-            except Busy:
+            except CallFailed as error:
+                if not error.is_busy:
+                    raise
                 await asyncio.sleep(seconds)
         return await embeddings.of_passages(self.call, model, texts)
 

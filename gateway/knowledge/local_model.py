@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gateway.background import describe
-from gateway.upstream.model_calls import CallFailed
+from gateway.upstream.own_client import CallFailed
 
 _MAX_TOKENS = 512
 _loading = Lock()

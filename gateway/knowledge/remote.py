@@ -12,20 +12,19 @@ from gateway.call import Call
 from gateway.config import Config
 from gateway.config.knowledge import Endpoint, RerankSettings, RetrieverSettings
 from gateway.config.settings import UpstreamSettings
-from gateway.upstream.answer import Answer, read_answer
 from gateway.upstream.catalog import static_profile
-from gateway.upstream.model_calls import CallFailed, OwnCall
-from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
+from gateway.upstream.model_calls import OwnCall
+from gateway.upstream.own_client import CallFailed, Target, post
+from gateway.upstream.transport import Transport, may_spend
 from middleware.cache import MIB, ByteCache
-from middleware.codec import Json, dumps, fingerprint, printable
-from middleware.errors import RequestError
+from middleware.codec import Json, fingerprint, printable
 from middleware.prices import Prices
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
+from middleware.wire.answer import Answer
 
 #: A request stops waiting sooner; this only frees the connection.
 QUICK_SECONDS = 5.0
-_MAX_REPLY_BYTES = 64 * MIB
 _RETRIEVED = 12
 _MAX_TEXT, _MAX_LABEL = 20_000, 300
 
@@ -61,10 +60,6 @@ class _Retrieved(Answered):
 
 
 T = TypeVar("T", bound=Answered)
-
-
-class Busy(CallFailed):
-    """Worth trying again later."""
 
 
 class Remote:
@@ -115,25 +110,16 @@ class Remote:
             raise CallFailed("nothing is called in a dry run, a preview or shadow mode")
         model, started = body.get("model", ""), time.perf_counter()
         upstream = _upstream(call, purpose, endpoint, model)
-        headers = [*account_headers(call), ("Content-Type", "application/json"), ("X-Context-Purpose", purpose)]
         status, answer = None, Answer()
         try:
-            async with asyncio.timeout(timeout):
-                reply = await self._transport.post(call, upstream, path, dumps(body), headers)
-                try:
-                    status, data = reply.status, (await read_up_to(reply, _MAX_REPLY_BYTES))[0]
-                finally:
-                    reply.close()
-            if status != 200:
-                said = _without_key(read_answer(data).error or "", upstream)[:200]
-                failure = Busy if status == 429 or status >= 500 else CallFailed
-                raise failure(f"it answered {status}" + f": {said}" * bool(said))
-            result = msgspec.json.decode(data, type=kind)
+            data = await post(self._transport, call, Target(upstream, path, purpose), body, timeout)
+            status = 200
+            result = _decoded(data, kind)
             answer.prompt_tokens = usage.prompt_tokens or usage.total_tokens if (usage := result.usage) else None
             return result
-        except (CallFailed, RequestError, msgspec.DecodeError, *TRANSPORT_ERRORS) as error:
-            answer.error = _cause(error, timeout)
-            raise (Busy if isinstance(error, Busy) else CallFailed)(answer.error) from None
+        except CallFailed as error:
+            status, answer.error = status or error.status, describe(error)
+            raise
         finally:
             if self._record:
                 seconds, tokens = time.perf_counter() - started, answer.prompt_tokens or 0
@@ -157,14 +143,8 @@ def _upstream(call: Call, purpose: str, endpoint: Endpoint, model: str) -> Upstr
     return msgspec.structs.replace(upstream, key=endpoint.key) if endpoint.key else upstream
 
 
-def _without_key(text: str, upstream: UpstreamSettings) -> str:
-    return text.replace(upstream.key, "[credential]") if upstream.key else text
-
-
-def _cause(error: Exception, timeout: float) -> str:
-    """A client error's own text can hold the URL, and with it a key in the query."""
-    if isinstance(error, TimeoutError):
-        return f"no answer in {timeout:g} s"
-    if isinstance(error, msgspec.DecodeError):
-        return f"its reply is not of the expected form: {describe(error)}"
-    return describe(error) if isinstance(error, CallFailed | RequestError | OSError) else type(error).__name__
+def _decoded(data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError as error:
+        raise CallFailed(f"its reply is not of the expected form: {describe(error)}") from None

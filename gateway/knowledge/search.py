@@ -18,7 +18,7 @@ from gateway.knowledge.remote import Remote
 from gateway.knowledge.vector_index import Vectors, vector_index
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.knowledge_schema import collections, passages, vectors
-from gateway.upstream.model_calls import CallFailed
+from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB, ByteCache
 from middleware.retrieval.index import Ids, Statistics, candidates, worth_reading
 from middleware.retrieval.passage import Passage

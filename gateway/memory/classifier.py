@@ -3,7 +3,8 @@
 from gateway.call import Call
 from gateway.memory.jobs import Jobs
 from gateway.store.memos import Address
-from gateway.upstream.model_calls import CallFailed, Models, Question
+from gateway.upstream.model_calls import Models, Question
+from gateway.upstream.own_client import CallFailed
 from middleware.codec import fingerprint
 from middleware.history.conversation import Conversation
 from middleware.memory.transcript import transcript

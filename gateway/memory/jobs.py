@@ -10,7 +10,7 @@ from gateway.background import Tasks, describe, logger
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, StoreUnavailable
 from gateway.store.memos import Address, MemoStore
-from gateway.upstream.model_calls import CallFailed, UpstreamDown
+from gateway.upstream.own_client import CallFailed, UpstreamDown
 from middleware.cache import MIB, ByteCache
 
 _MAX_JOBS = 500

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from gateway.background import all_of, compute
 from gateway.call import Call
-from gateway.upstream.model_calls import CallFailed, Models, Question
+from gateway.upstream.model_calls import Models, Question
+from gateway.upstream.own_client import CallFailed
 from middleware.history.conversation import Conversation
 from middleware.memory.transcript import in_chunks, whole_transcript
 from middleware.text.language import Language

@@ -20,7 +20,7 @@ from gateway.web.admin_access import GUARDED, require_admin
 from gateway.web.api import SERVICES
 from gateway.web.errors import error_response, json_response
 from middleware.errors import ClientError, GatewayError, RequestError
-from middleware.wire import CHAT, RESPONSES
+from middleware.wire import WIRES, wire_at
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _OWN_PREFIXES = ("/gateway", "/metrics", *GUARDED)
@@ -30,7 +30,8 @@ def make_app(services: Services) -> web.Application:
     app = web.Application()
     app[SERVICES] = services
     app.router.add_get("/healthz", _health)
-    app.router.add_post("/v1/chat/completions", _proxy)  # a plain route resolves faster than the catch-all
+    for wire in WIRES.values():
+        app.router.add_post(f"/v1/{wire.path}", _proxy)  # a plain route resolves faster than the catch-all
     for table in (
         session_api.routes,
         feedback_api.routes,
@@ -50,12 +51,9 @@ def make_app(services: Services) -> web.Application:
 
 
 async def _proxy(request: web.Request) -> web.StreamResponse:
-    services, path = request.app[SERVICES], request.path.rstrip("/")
-    if request.method == "POST":
-        if path.endswith("/chat/completions"):
-            return await serve_chat(services, request, CHAT)
-        if path.endswith("/responses"):
-            return await serve_chat(services, request, RESPONSES)
+    services = request.app[SERVICES]
+    if request.method == "POST" and (wire := wire_at(request.path)):
+        return await serve_chat(services, request, wire)
     try:
         return await pass_through(services, request)
     except RequestError as error:

@@ -1,4 +1,4 @@
-"""Serves a chat request in either wire format: read, rewrite, forward, record."""
+"""Serves a chat request in any wire format: read, rewrite, forward, record."""
 
 import asyncio
 import time
@@ -23,7 +23,7 @@ from gateway.web.identity import check_access
 from middleware.cache import MIB
 from middleware.errors import ClientError, GatewayError, RequestError
 from middleware.history.request import Envelope
-from middleware.wire import Wire
+from middleware.wire import WIRES, Wire
 
 _READ_WHOLE_BYTES = MIB
 
@@ -39,7 +39,7 @@ async def serve_chat(services: Services, request: web.BaseRequest, wire: Wire) -
             logger.exception("Request %s failed", exchange.call.request_id)
             error = GatewayError(f"The gateway failed: {type(error).__name__}.", "internal_error")
         exchange.status, exchange.error = error.status, str(error)
-        response = error_response(error)
+        response = error_response(error, wire)
         response.headers.extend(report(exchange))
         return response
     finally:
@@ -136,7 +136,7 @@ async def _unbind(exchange: Exchange, status: int, body: bytes) -> bool:
 
 async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, start: bytes) -> web.StreamResponse:
     headers = [*relayed(reply.headers()), *report(exchange)]
-    reader = exchange.reader = AnswerReader(reply.is_event_stream)
+    reader = exchange.reader = AnswerReader(WIRES[exchange.api], reply.is_event_stream)
     if _is_short(reply):
         reader.feed(start)
         whole = web.Response(body=start, status=reply.status, headers=headers)

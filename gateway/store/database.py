@@ -1,7 +1,5 @@
 """Connections, and the few places where SQLite and PostgreSQL differ."""
 
-import asyncio
-import os
 import secrets
 import sqlite3
 import time
@@ -9,11 +7,9 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-import aiosqlite
-from sqlalchemy import Connection, Executable, Row, Table, event, inspect, make_url, select, text
+from sqlalchemy import Connection, Executable, Row, Table, inspect, make_url, select, text
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
@@ -22,6 +18,7 @@ from gateway.background import Tasks, all_of, describe
 from gateway.errors import UsageError
 from gateway.store import schema
 from gateway.store.knowledge_schema import create_text_index
+from gateway.store.sqlite_file import SqliteFile
 
 #: SQL and its parameters, as the driver takes them.
 Statement = tuple[str, Any]
@@ -37,19 +34,9 @@ STORE_ERRORS = (SQLAlchemyError, sqlite3.Error, OSError, StoreUnavailable)
 ROW_ERRORS = (DataError, IntegrityError, sqlite3.DataError, sqlite3.IntegrityError)
 _LOOKUP_SECONDS = 0.5
 _REST_SECONDS = 2
-_BUSY_SECONDS = 5
 # A few fixed sizes, so that prepared statements are reused.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 _MAX_WAITING_CHANGES = 2000
-_PRAGMAS = (
-    "PRAGMA journal_mode=WAL",
-    "PRAGMA synchronous=NORMAL",
-    "PRAGMA journal_size_limit=67108864",
-    "PRAGMA wal_autocheckpoint=8000",
-    "PRAGMA cache_size=-8000",
-    "PRAGMA secure_delete=FAST",
-    "PRAGMA temp_store=MEMORY",
-)
 _MIGRATION_LOCK = 0x6374_7801
 
 
@@ -65,14 +52,11 @@ class Database:
             raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.") from None
         backend = url.get_backend_name()
         self.is_sqlite = backend == "sqlite"
-        self.path = Path(url.database or "").expanduser() if self.is_sqlite else None
+        self._file = SqliteFile(url) if self.is_sqlite and url.database not in (None, "", ":memory:") else None
+        self.path = self._file.path if self._file else None
         self.name = str(self.path or url.render_as_string(hide_password=True))
-        if self.is_sqlite and url.database not in (None, "", ":memory:"):
-            url = url.set(drivername="sqlite+aiosqlite", database=str(self.path))
-            self.engine = create_async_engine(
-                url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True, pool_use_lifo=True
-            )
-            event.listen(self.engine.sync_engine, "connect", _tune_sqlite)
+        if self._file:
+            self.engine = self._file.engine
         elif backend in ("postgresql", "postgres"):
             options = {"timeout": 5, **({"ssl": url.query["sslmode"]} if "sslmode" in url.query else {})}
             url = url.set(drivername="postgresql+asyncpg").difference_update_query(["sslmode"])
@@ -83,9 +67,6 @@ class Database:
         else:
             raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.")
         self._tasks = Tasks()
-        self._direct: sqlite3.Connection | None = None
-        self._single: aiosqlite.Connection | None = None
-        self._connecting = asyncio.Lock()
         self._waiting_changes = 0
         self._resting_until = 0.0
         self._statements: dict[Any, str] = {}
@@ -93,11 +74,10 @@ class Database:
     async def open(self, create: bool = True) -> None:
         """Brings the schema up to date."""
         try:
-            if self.path and not self.path.exists():
+            if self._file and not self._file.path.exists():
                 if not create:
                     raise UsageError(f"There is no database at {self.path}. Name it with --db.")
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))  # it will hold conversations
+                self._file.create()
             async with self.read() as connection:
                 current = await connection.run_sync(_revision)
             if current != schema.REVISION:
@@ -110,10 +90,8 @@ class Database:
 
     async def close(self) -> None:
         await self._tasks.finish(6)
-        if self._direct:
-            self._direct.close()
-        if self._single:
-            await self._single.close()
+        if self._file:
+            await self._file.close()
         await self.engine.dispose()
 
     @asynccontextmanager
@@ -147,17 +125,13 @@ class Database:
             return (await connection.execute(statement)).all()
 
     async def lookup(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
-        """A read by key on the request path. It answers quickly or raises StoreUnavailable.
-
-        In WAL mode no writer blocks a reader, and the read takes less time than handing it to a thread.
-        """
+        """A read by key on the request path. It answers quickly or raises StoreUnavailable."""
         if time.monotonic() < self._resting_until:
             raise StoreUnavailable("it failed a moment ago")
         try:
-            if self.path is None:
+            if self._file is None:
                 return await self._tasks.within(_LOOKUP_SECONDS, self.rows(text(sql).bindparams(**parameters)))
-            self._direct = self._direct or sqlite3.connect(self.path, timeout=0.02)
-            return self._direct.execute(sql, parameters).fetchall()
+            return self._file.lookup(sql, parameters)
         except STORE_ERRORS as error:
             self._resting_until = time.monotonic() + _REST_SECONDS * isinstance(error, TimeoutError)
             raise StoreUnavailable(describe(error)) from error
@@ -196,7 +170,7 @@ class Database:
         await all_of(driver.execute_fetchall(*statement) for statement in statements)
 
     async def change(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
-        """One statement as its own transaction. On SQLite that is one trip to the driver's thread, not ten."""
+        """One statement as its own transaction."""
         if self._waiting_changes >= _MAX_WAITING_CHANGES:
             raise StoreUnavailable("too many writes are waiting")
         self._waiting_changes += 1
@@ -206,15 +180,11 @@ class Database:
             self._waiting_changes -= 1
 
     async def _change(self, sql: str, parameters: dict[str, Any]) -> Sequence[Sequence[Any]]:
-        if self.path is None:
+        if self._file is None:
             async with self.write() as connection:
                 result = await connection.execute(text(sql), parameters)
                 return result.all() if result.returns_rows else []
-        async with self._connecting:
-            if self._single is None:
-                self._single = await aiosqlite.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-                await self._single.executescript(";".join(_PRAGMAS))
-        return list(await self._single.execute_fetchall(sql, parameters))
+        return await self._file.change(sql, parameters)
 
     def timestamp(self, seconds: float) -> datetime | str:
         """A time as `insert_new` takes it."""
@@ -237,13 +207,6 @@ def _in_bulk(sql: str, rows: Sequence[tuple[Any, ...]]) -> Iterator[Statement]:
         size = next(size for size in _ROWS_AT_ONCE if size <= len(rows) - done)
         yield sql.replace(one_row, ", ".join([one_row] * size)), tuple(chain.from_iterable(rows[done : done + size]))
         done += size
-
-
-def _tune_sqlite(connection: Any, _: object) -> None:
-    cursor = connection.cursor()
-    for pragma in _PRAGMAS:
-        cursor.execute(pragma)
-    cursor.close()
 
 
 def _revision(connection: Connection) -> str | None:

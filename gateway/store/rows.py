@@ -8,11 +8,11 @@ from gateway.store.database import Database
 from gateway.store.exchange import Exchange
 from gateway.store.ledger import Unsettled
 from gateway.store.schema import logs
-from gateway.upstream.answer import Answer
 from gateway.upstream.model_calls import OwnCall
 from middleware.codec import printable
 from middleware.history.continuity import previous_end
 from middleware.rewrite.savings import Usage, footprint
+from middleware.wire.answer import Answer
 
 _EMPTY_ROW: dict[str, Any] = dict.fromkeys(logs.columns.keys())
 _QUESTION_CHARACTERS = 200

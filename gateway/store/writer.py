@@ -18,10 +18,10 @@ from gateway.store.ledger import Ledger, Unsettled
 from gateway.store.rows import log_row, model_call_row
 from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
-from gateway.upstream.answer import Answer
 from gateway.upstream.model_calls import OwnCall
 from middleware.cache import MIB
 from middleware.codec import printable
+from middleware.wire.answer import Answer
 
 FLUSH_SECONDS = 0.5
 QUEUE_BYTES = 256 * MIB

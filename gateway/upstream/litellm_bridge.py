@@ -106,6 +106,8 @@ class _ThreadReply:
 @cache
 def _litellm_loop() -> asyncio.AbstractEventLoop:
     """Calls made during the import wait for it."""
+    # Other code in this process may look into httpx, and must not find it half made by the thread.
+    import_module("httpx")
     loop = asyncio.new_event_loop()
 
     def run() -> None:

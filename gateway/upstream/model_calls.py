@@ -1,6 +1,5 @@
 """The gateway's own model calls. Each is logged with its cost, whether or not it worked."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable
@@ -12,14 +11,13 @@ from gateway.background import describe
 from gateway.call import Call
 from gateway.config.aliases import resolve_alias
 from gateway.config.settings import UpstreamSettings
-from gateway.upstream.answer import Answer, read_answer
 from gateway.upstream.catalog import Catalog, Profile, upstream_model
-from gateway.upstream.providers import may_reason, reply_cap_field
-from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, account_headers, may_spend, read_up_to
-from middleware.cache import MIB
-from middleware.codec import Json, dumps, printable
-from middleware.errors import RequestError
-from middleware.wire import CHAT, RESPONSES, WIRES, Wire
+from gateway.upstream.own_client import CallFailed, Target, UpstreamDown, post
+from gateway.upstream.providers import is_openai_reasoner, may_reason
+from gateway.upstream.transport import Transport, may_spend
+from middleware.codec import Json, printable
+from middleware.wire import CHAT, WIRES, Wire, wire_at
+from middleware.wire.answer import Answer
 
 T = TypeVar("T")
 
@@ -28,14 +26,6 @@ _TEMPERATURE = 0.2
 _REASONING_TOKENS = 4000
 _SMALLEST_CAP = 16  # the Responses API refuses less
 _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
-
-
-class CallFailed(Exception):
-    """The call gave nothing that may be stored."""
-
-
-class UpstreamDown(CallFailed):
-    """The cause is not in this conversation, so the tenant's other calls would fail too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,17 +73,15 @@ class ModelCalls:
         profile, started = await self.profile(call, question.model), time.perf_counter()
         status, answer = None, Answer()
         try:
-            async with asyncio.timeout(question.timeout):
-                status, answer = await self._send(call, question, profile)
-            return parse(_usable_text(status, answer))
-        except (CallFailed, RequestError, *TRANSPORT_ERRORS) as error:
-            timed_out = isinstance(error, TimeoutError)
-            answer.error = f"no answer in {question.timeout:g} s" if timed_out else _cause(error)
-            if status is None:
-                raise UpstreamDown(answer.error) from None
-            if status in (401, 403, 404, 429) or status >= 500:
-                raise UpstreamDown(f"the upstream answered {status}") from None
-            raise CallFailed(answer.error) from None
+            answer = await self._send(call, question, profile)
+            status = 200
+            return parse(_usable_text(answer))
+        except CallFailed as error:
+            status, answer.error = status or error.status, describe(error)
+            if isinstance(error, UpstreamDown) and error.status:
+                # This cause is shown to the tenant's other conversations, so it quotes nothing.
+                raise UpstreamDown(f"the upstream answered {status}", status) from None
+            raise
         finally:
             count, prices = profile.tokenizer.count, profile.prices
             cost = 0.0
@@ -107,24 +95,17 @@ class ModelCalls:
                 OwnCall(call, question.purpose, model, status, answer, seconds, cost, prices.dollars, estimated)
             )
 
-    async def _send(self, call: Call, question: Question, profile: Profile) -> tuple[int, Answer]:
+    async def _send(self, call: Call, question: Question, profile: Profile) -> Answer:
         upstream, model = _target(call, question.model)
         wire, path = _endpoint(call, upstream, model)
         body = _body(wire, model, upstream_model(upstream, model), question, call.redact(question.material), profile)
-        headers = account_headers(call)
-        headers += [("Content-Type", "application/json"), ("X-Context-Purpose", question.purpose)]
-
-        async def post(body: Json) -> tuple[int, Answer]:
-            reply = await self._transport.post(call, upstream, path, dumps(body), headers)
-            try:
-                return reply.status, read_answer((await read_up_to(reply, 4 * MIB))[0])
-            finally:
-                reply.close()
-
-        status, answer = await post(body)
-        if status == 400 and (second := _for_a_reasoning_model(body, answer.error or "")) != body:
-            return await post(second)
-        return status, answer
+        target = Target(upstream, path, question.purpose)
+        try:
+            return wire.read_answer(await post(self._transport, call, target, body, question.timeout))
+        except CallFailed as error:
+            if error.status != 400 or (second := _for_a_reasoning_model(body, error.said)) == body:
+                raise
+        return wire.read_answer(await post(self._transport, call, target, second, question.timeout))
 
 
 def _target(call: Call, named: str | None) -> tuple[UpstreamSettings, str]:
@@ -142,7 +123,7 @@ def _endpoint(call: Call, upstream: UpstreamSettings, model: str) -> tuple[Wire,
         wire = WIRES[upstream.api or CHAT.name]
         return wire, f"/v1/{wire.path}"
     path, _, query = call.path.partition("?")
-    used = RESPONSES if path.rstrip("/").endswith(RESPONSES.path) else CHAT
+    used = wire_at(path) or CHAT
     wire, base = WIRES[upstream.api or used.name], path.rstrip("/").removesuffix(used.path)
     if model != call.model:
         base = re.sub(r"(?<=/deployments/)[^/]+", lambda _: quote(model), base)
@@ -156,7 +137,7 @@ def _body(wire: Wire, model: str, known_as: str, question: Question, material: s
     if may_reason(known_as):
         cap += min(_REASONING_TOKENS, profile.window // 8)  # some servers count the cap against the window
     body: dict[str, Any] = {"model": model, wire.field: messages}
-    body |= {reply_cap_field(known_as): cap} if wire is CHAT else {"max_output_tokens": cap, "store": False}
+    body |= wire.reply_cap(cap, is_openai_reasoner(known_as))
     if profile.takes_sampling:
         body["temperature"] = _TEMPERATURE
     return body | question.extra
@@ -172,17 +153,12 @@ def _for_a_reasoning_model(body: Json, error: str) -> Json:
     return changed
 
 
-def _usable_text(status: int, answer: Answer) -> str:
-    if status != 200 or answer.error:
-        raise CallFailed(f"the upstream answered {status}" + (f": {answer.error}" if answer.error else ""))
+def _usable_text(answer: Answer) -> str:
+    if answer.error:
+        raise CallFailed("the upstream answered 200", 200, answer.error)
     if answer.finish_reason in ("length", "content_filter"):
         raise CallFailed(f"the reply was cut off ({answer.finish_reason})")
     text = printable(_THINKING.sub("", answer.text)).strip()
     if not text or text.startswith("<think>"):
         raise CallFailed("the reply was empty")
     return text
-
-
-def _cause(error: Exception) -> str:
-    """A client error's own text can hold the URL, and with it a key in the query."""
-    return describe(error) if isinstance(error, CallFailed | RequestError | OSError) else type(error).__name__

@@ -94,5 +94,5 @@ def may_reason(model: str) -> bool:
     return refuses_sampling(model) or re.search(pattern, model, re.IGNORECASE) is not None
 
 
-def reply_cap_field(model: str) -> str:
-    return "max_completion_tokens" if re.search(_OPENAI_REASONERS, model) else "max_tokens"
+def is_openai_reasoner(model: str) -> bool:
+    return re.search(_OPENAI_REASONERS, model) is not None

@@ -2,22 +2,35 @@
 
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
+from typing import Any
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from yarl import URL
 
 from gateway.call import Call
 from gateway.config.settings import Timeouts, UpstreamSettings
-from gateway.upstream.http_post import MAX_HEADER_BYTES, Poster, ProxiedRequest
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply
 from middleware.errors import ClientError
+from middleware.wire import CHAT, wire_at
 
 CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 CREDENTIAL_PARAMETERS = ("api-key", "api_key", "key")
 _ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project"}
 #: Raised while sending or reading, by every transport.
 TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError)
+_MAX_HEADER_BYTES = 65536
+
+
+class ProxiedRequest(aiohttp.ClientRequest):
+    """Honours HTTPS_PROXY and NO_PROXY, as the client did before it was pointed at the gateway."""
+
+    def __init__(self, method: str, url: URL, **options: Any) -> None:
+        proxy = getproxies_environment().get("https") if url.scheme in ("https", "wss") else None
+        if proxy and not proxy_bypass_environment(url.host):
+            options["proxy"] = URL(proxy if "://" in proxy else f"http://{proxy}")
+        super().__init__(method, url, **options)
 
 
 class HttpReply:
@@ -44,15 +57,16 @@ class HttpReply:
 class Transport:
     def __init__(self, timeouts: Timeouts, connections: int = 0) -> None:
         connector = aiohttp.TCPConnector(limit=connections, keepalive_timeout=30)
-        self._poster = Poster(connector, timeouts.connect)
+        # A timer for each chunk would cost as much as relaying it, so the callers of `post` watch for silence.
+        self._connect_only = aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect)
         self.session = aiohttp.ClientSession(
             connector=connector,
             request_class=ProxiedRequest,
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect, sock_read=timeouts.idle),
             cookie_jar=aiohttp.DummyCookieJar(),  # a shared jar would replay one tenant's cookies for another
             skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
         )
 
     async def post(self, call: Call, upstream: UpstreamSettings, path: str, body: bytes, headers: Headers) -> Reply:
@@ -65,7 +79,8 @@ class Transport:
             return await litellm_bridge.post(call, upstream, path, body, headers, key)
         url, headers = address(call, upstream, path, headers)
         headers.append(("Accept-Encoding", "identity"))
-        return await self._poster.post(url, headers, body)
+        options: dict[str, Any] = {"allow_redirects": False, "timeout": self._connect_only}
+        return HttpReply(await self.session.post(url, data=body, headers=headers, **options))
 
     async def close(self) -> None:
         await self.session.close()
@@ -79,7 +94,8 @@ def address(call: Call, upstream: UpstreamSettings, path: str, headers: Headers)
     headers = [(name, value) for name, value in headers if name.lower() not in _ACCOUNT_HEADERS]
     if upstream.key is not None:
         azure = (url.host or "").endswith(".azure.com") or path.startswith("/openai/deployments/")
-        headers.append(("api-key", upstream.key) if azure else ("Authorization", f"Bearer {upstream.key}"))
+        wire = wire_at(path.partition("?")[0]) or CHAT
+        headers.append(("api-key", upstream.key) if azure else wire.key_header(upstream.key))
     return url.without_query_params(*CREDENTIAL_PARAMETERS) if url.raw_query_string else url, headers
 
 

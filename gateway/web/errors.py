@@ -1,23 +1,18 @@
-"""The gateway's own errors, in OpenAI's shape."""
+"""The gateway's own errors, in the shape of the API that the client speaks."""
 
 from aiohttp import web
 
 from middleware.codec import dumps
 from middleware.errors import RequestError, UpstreamError
+from middleware.wire import CHAT, Wire
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(body=dumps(value), status=status, content_type="application/json")
 
 
-def error_body(error: RequestError) -> dict[str, object]:
-    kinds = {401: "authentication_error", 403: "permission_error"}
-    kind = "gateway_error" if error.status >= 500 else kinds.get(error.status, "invalid_request_error")
-    return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
-
-
-def error_response(error: RequestError) -> web.Response:
-    return json_response(error_body(error), error.status)
+def error_response(error: RequestError, wire: Wire = CHAT) -> web.Response:
+    return json_response(wire.error_body(error), error.status)
 
 
 def upstream_failure(name: str, error: Exception) -> UpstreamError:

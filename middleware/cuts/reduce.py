@@ -6,7 +6,7 @@ from collections.abc import Callable
 from middleware.codec import Json, dumps
 from middleware.history.conversation import Conversation
 from middleware.text.language import language
-from middleware.wire.message import Message
+from middleware.wire.message import Message, ToolResult
 
 _SMALLEST_STUBBED = 80
 _STUB_EXCERPT = 20
@@ -24,20 +24,31 @@ def gist(conversation: Conversation, text: str, limit: int) -> str:
 
 
 def stub(conversation: Conversation, index: int, exempt: tuple[str, ...]) -> Message:
+    """Each large result of the message gives way to a line about it, unless its tool is exempt."""
     message = conversation.messages[index]
     if message.tokens < _SMALLEST_STUBBED or not conversation.is_result(index):
         return message
-    tool = conversation.tool_name(index)
-    command = "" if tool else conversation.messages[index - 1].text
-    if tool in exempt or any(re.search(rf"(?m)(?:^|<|: ){re.escape(name)}\b", command) for name in exempt):
-        return message
+    results, stubbed = message.content.results or (ToolResult("", message.text),), []
+    for place, result in enumerate(results):
+        tool = conversation.tool_name(index, result.call_id)
+        command = "" if tool else conversation.messages[index - 1].text
+        if not (tool in exempt or any(re.search(rf"(?m)(?:^|<|: ){re.escape(name)}\b", command) for name in exempt)):
+            stubbed.append((place, tool))
 
-    def describe() -> str:
-        size = f"{len(message.text.splitlines())} lines, {message.tokens} tokens"
-        opening = gist(conversation, message.text, _STUB_EXCERPT)
-        return f"[Old {tool or 'command'} output removed ({size}). It began: {opening}…]"
+    def change(data: Json) -> Json:
+        for place, tool in stubbed:
+            text = results[place].text
+            tokens = message.tokens if len(results) == 1 else conversation.tokenizer.count(text)
+            if tokens >= _SMALLEST_STUBBED:
+                size, opening = (
+                    f"{len(text.splitlines())} lines, {tokens} tokens",
+                    gist(conversation, text, _STUB_EXCERPT),
+                )
+                note = f"[Old {tool or 'command'} output removed ({size}). It began: {opening}…]"
+                data = conversation.wire.replace_result(data, place, note)
+        return data
 
-    return _reduced(conversation, message, ("stub", tool), describe, keep_media=False)
+    return _reduced(conversation, message, ("stub", *stubbed), change) if stubbed else message
 
 
 def shorten(conversation: Conversation, index: int, limit: int, keep: str | None) -> Message:
@@ -46,37 +57,37 @@ def shorten(conversation: Conversation, index: int, limit: int, keep: str | None
     if message.tokens < limit * 1.5 or message.role == "system" or message.content.calls:
         return message
 
-    def compose() -> str:
+    def change(data: Json) -> Json:
         kept = [match.group() for match in re.finditer(keep, message.text)] if keep else []
         prose = re.sub(keep, "", message.text) if keep else message.text
         marker = "[已缩短]" if language(prose) == "zh" else "[shortened]"
-        return "\n".join([f"{conversation.tokenizer.leading_sentences(prose, limit)} {marker}", *kept])
+        text = "\n".join([f"{conversation.tokenizer.leading_sentences(prose, limit)} {marker}", *kept])
+        return conversation.wire.replace_text(data, text, keep_media=True)
 
-    return _reduced(conversation, message, ("shorten", limit, keep), compose, keep_media=True)
+    return _reduced(conversation, message, ("shorten", limit, keep), change)
 
 
 def both_ends(conversation: Conversation, message: Message, limit: int) -> Message:
-    def compose() -> str:
+    def change(data: Json) -> Json:
         marker = f"\n[… output of {message.tokens} tokens shortened to fit the model's context window …]\n"
         tokenizer = conversation.tokenizer
         room = max(limit - tokenizer.count(marker) - 30, 0)
-        return tokenizer.head(message.text, room * 2 // 3) + marker + tokenizer.tail(message.text, room // 3)
+        text = tokenizer.head(message.text, room * 2 // 3) + marker + tokenizer.tail(message.text, room // 3)
+        return conversation.wire.replace_text(data, text, keep_media=True)
 
-    return _with_text(conversation, message, compose, keep_media=True)
+    return _changed(conversation, message, change)
 
 
-def _reduced(
-    conversation: Conversation, message: Message, key: object, text: Callable[[], str], keep_media: bool
-) -> Message:
+def _reduced(conversation: Conversation, message: Message, key: object, change: Callable[[Json], Json]) -> Message:
     if key not in message.derived:
-        shorter = _with_text(conversation, message, text, keep_media)
+        shorter = _changed(conversation, message, change)
         message.derived[key] = None if shorter is message else shorter
     return message.derived[key] or message
 
 
-def _with_text(conversation: Conversation, message: Message, text: Callable[[], str], keep_media: bool) -> Message:
+def _changed(conversation: Conversation, message: Message, change: Callable[[Json], Json]) -> Message:
     data = message.data()
     if not conversation.wire.editable(data):
         return message
-    shorter = edited(conversation, conversation.wire.replace_text(data, text(), keep_media))
+    shorter = edited(conversation, change(data))
     return shorter if shorter.tokens < message.tokens else message

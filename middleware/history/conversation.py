@@ -104,14 +104,13 @@ class Conversation:
     def speaker(self, index: int) -> str:
         return "tool" if self.is_result(index) else self.messages[index].role
 
-    def tool_name(self, index: int) -> str:
-        """The tool behind result `index`. Ids repeat across turns, so only its own exchange is searched."""
-        content = self.messages[index].content
+    def tool_name(self, index: int, call_id: str) -> str:
+        """The tool behind a result in message `index`. Ids repeat across turns, so only its exchange is searched."""
         for earlier in range(index - 1, self.unit_of(index).start - 1, -1):
             for call in self.messages[earlier].content.calls:
-                if call.id == content.call_id:
+                if call.id == call_id:
                     return call.name
-        return content.name
+        return self.messages[index].content.name
 
     def language(self, end: int) -> Language:
         """The language of the last few user messages before position `end`."""
@@ -164,7 +163,7 @@ class Conversation:
                 self.cuts.append(index)
             self._open_calls += len(message.content.calls)
         elif message.role == "tool":
-            self._open_calls = max(self._open_calls - 1, 0)
+            self._open_calls = max(self._open_calls - (len(message.content.results) or 1), 0)
             self.results.append(index)
         elif self._answers_text_command(message):
             self.results.append(index)

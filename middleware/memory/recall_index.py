@@ -1,6 +1,5 @@
 """BM25 over the dropped turns of one branch. Extending it at a cut leaves the old index as it was."""
 
-import math
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from middleware.history.conversation import Conversation
+from middleware.retrieval import bm25
 from middleware.text.sentences import sentences
 from middleware.text.terms import terms
 from middleware.wire.message import Message
@@ -21,7 +21,7 @@ Scores = NDArray[np.float64]
 DOCUMENT_TOKENS = 400
 _PASSAGE_TOKENS = 200
 _MAX_INDEXED_CHARACTERS = 2_000_000
-_K1, _B = 1.2, 0.75
+_B = 0.75
 # Rare words say more about which turn is meant than plain BM25 credits them with.
 _RARITY_POWER = 1.3
 # A posting is one integer: most of the term's hash, an entry's number, and the term's count in that entry.
@@ -86,7 +86,7 @@ class RecallIndex:
             return np.zeros(size), sum(weights)
         packed = np.concatenate(lists) & _PLACE
         numbers, counts = packed >> _COUNT_BITS, packed & _MAX_COUNT
-        gains = np.array(weights).repeat(holders) * (_K1 + 1) * counts / (counts + self._norms[numbers])
+        gains = bm25.gains(counts, self._norms[numbers], np.array(weights).repeat(holders))
         return np.bincount(numbers, gains, size).astype(np.float64, copy=False), sum(weights)
 
     def _spans(self, wanted: Iterable[str]) -> list[list[int]]:
@@ -96,13 +96,12 @@ class RecallIndex:
 
     @cached_property
     def _norms(self) -> Scores:
-        norms: Scores = _K1 * (1 - _B + _B * self.lengths / self.lengths.mean())
-        return norms
+        return bm25.norms(self.lengths, self.lengths.mean(), _B)
 
 
 @lru_cache(maxsize=8192)
 def _rarity(entries: int, holders: int) -> float:
-    return float(math.log(1 + (entries - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER)
+    return float(bm25.rarity(entries, holders) ** _RARITY_POWER)
 
 
 def _passages(message: Message) -> list[str]:

@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from middleware.retrieval import bm25
 from middleware.text.terms import terms
 
 Hashes = NDArray[np.uint32]
@@ -92,9 +93,7 @@ class Statistics:
         return holders
 
     def rarity(self, hashes: Hashes) -> Values:
-        holders = self.holders(hashes)
-        rarity: Values = np.log1p((max(self.passages, _FEWEST_PASSAGES) - holders + 0.5) / (holders + 0.5))
-        return rarity
+        return bm25.rarity(max(self.passages, _FEWEST_PASSAGES), self.holders(hashes))
 
 
 def worth_reading(statistics: Statistics, hashes: Hashes, weights: Values) -> dict[int, float]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from middleware.retrieval import bm25
 from middleware.retrieval.index import ENTRY, Statistics, Values, places
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
 
-_K1, _B = 1.2, 0.6
+_B = 0.6
 # In units of one rare word: a title that the question names, the words of earlier turns, a title that they name.
 _NAMED, _CONTEXT, _SUBJECT = 0.5, 4.0, 3.0
 _CONTEXT_DECAY, _SUBJECT_DECAY = 0.75, 0.85
@@ -103,10 +104,10 @@ def _matches(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> 
     entries = np.frombuffer(b"".join(encoded), ENTRY)
     rows = np.repeat(np.arange(len(encoded)), [len(passage) // ENTRY.itemsize for passage in encoded])
     hashes, counts, named = entries["hash"], entries["count"].astype(float), entries["named"]
-    norms = _K1 * (1 - _B + _B * np.bincount(rows, counts, len(encoded)) / statistics.mean_length)
+    norms = bm25.norms(np.bincount(rows, counts, len(encoded)), statistics.mean_length, _B)
     columns, hit = places(query.hashes, hashes)
     gains, titles = np.zeros((2, len(encoded), len(query.hashes)))
-    gains[rows[hit], columns[hit]] = counts[hit] * (_K1 + 1) / (counts[hit] + norms[rows[hit]])
+    gains[rows[hit], columns[hit]] = bm25.gains(counts[hit], norms[rows[hit]])
     # A title of common words names nothing in particular, so it cannot reach a full share.
     whole = np.maximum(np.bincount(rows[named], statistics.rarity(hashes[named]), len(encoded)), statistics.unit / 2)
     hit &= named

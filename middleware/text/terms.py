@@ -81,7 +81,5 @@ _stem = word_cache(_find_stem, _MAX_STEMS, _LONGEST_WORD)
 
 @cache
 def _simplified() -> dict[int, str]:
-    """OpenCC's table of characters. One that simplified text also uses, such as 乾, stays; 於 is too common to."""
-    table = files("opencc").joinpath("dictionary/TSCharacters.txt").read_text(encoding="utf-8")
-    rows = (line.split() for line in table.splitlines())
-    return {ord(old): new[0] for old, *new in rows if old not in new or old == "於"}
+    rows = files("middleware.text").joinpath("simplified.txt").read_text(encoding="utf-8").splitlines()
+    return {ord(pair[0]): pair[1] for row in rows if not row.startswith("#") for pair in row.split()}

@@ -8,4 +8,11 @@ CHAT = ChatCompletions()
 RESPONSES = Responses()
 WIRES: dict[str, Wire] = {wire.name: wire for wire in (CHAT, RESPONSES)}
 
-__all__ = ["CHAT", "RESPONSES", "WIRES", "MarkerForm", "Wire"]
+
+def wire_at(path: str) -> Wire | None:
+    """The format of a request to this path, under any base URL."""
+    path = path.rstrip("/")
+    return next((wire for wire in WIRES.values() if path.endswith(f"/{wire.path}")), None)
+
+
+__all__ = ["CHAT", "RESPONSES", "WIRES", "MarkerForm", "Wire", "wire_at"]

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 from middleware.codec import Json, dumps, fingerprint
+from middleware.errors import RequestError
+from middleware.wire import openai_answers
+from middleware.wire.answer import Answer
 from middleware.wire.message import Content, Role
 
 MarkerForm = Literal["none", "cache_control", "breakpoint"]
@@ -21,10 +24,13 @@ ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error"}
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 class Wire(ABC):
+    """Both directions of one API. The defaults are OpenAI's."""
+
     name: str
     #: The request field that holds the history.
     field: str
@@ -75,6 +81,10 @@ class Wire(ABC):
         others = [part for part in content if not _is_text(part)] if keep_media else []
         return {**data, key: [{**first, "text": text}, *others]}
 
+    def replace_result(self, data: Json, place: int, text: str) -> Json:
+        """`data` with `text` in the place of one of its tool results."""
+        return self.replace_text(data, text, keep_media=False)
+
     def merge(self, first: Json, second: Json) -> Json:
         """Two user messages as one, for chat templates that demand alternation."""
         one, two = first.get("content"), second.get("content")
@@ -95,6 +105,30 @@ class Wire(ABC):
                 parts[index] = {**parts[index], name: value}
                 return {**data, key: parts}
         return None
+
+    def reply_cap(self, tokens: int, reasons: bool) -> Json:
+        """The fields of one of the gateway's own requests. `reasons` marks OpenAI's reasoning models."""
+        return {self.reply_fields[0]: tokens}
+
+    def key_header(self, key: str) -> tuple[str, str]:
+        return "Authorization", f"Bearer {key}"
+
+    def read_into(self, answer: Answer, data: bytes, streamed: bool) -> None:
+        """Adds a whole body, or some whole lines of a stream. What cannot be read is passed over."""
+        openai_answers.read_into(answer, data, streamed)
+
+    def read_answer(self, body: bytes) -> Answer:
+        answer = Answer()
+        self.read_into(answer, body, streamed=False)
+        return answer
+
+    def shows_output(self, events: bytes) -> bool:
+        """Whether this part of a stream holds a token of the reply."""
+        return openai_answers.FIRST_TOKEN.search(events) is not None
+
+    def error_body(self, error: RequestError) -> Json:
+        kind = "gateway_error" if error.status >= 500 else _ERROR_TYPES.get(error.status, "invalid_request_error")
+        return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
 
     def _parts(self, text: str) -> list[Json]:
         return [{"type": self.text_part, "text": text}] if text else []

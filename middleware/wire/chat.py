@@ -2,7 +2,7 @@ from typing import Any
 
 from middleware.codec import Json
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, has_marker, read_content
-from middleware.wire.message import Content, ToolCall
+from middleware.wire.message import Content, ToolCall, ToolResult
 
 # Where litellm and OpenRouter put Claude's thinking blocks, and the copy of their text.
 _SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
@@ -28,7 +28,8 @@ class ChatCompletions(Wire):
             content.marked = content.marked or any(map(has_marker, calls))
         elif data.get("function_call"):
             content.calls = (_call({"function": data["function_call"]}),)
-        content.call_id = as_text(data.get("tool_call_id"))
+        if content.role == "tool":
+            content.results = (ToolResult(as_text(data.get("tool_call_id")), content.text),)
         content.name = as_text(data.get("name"))
         content.hidden += as_text(data.get("reasoning_content") or data.get("reasoning")) or _signed_text(data)
         return content
@@ -42,6 +43,9 @@ class ChatCompletions(Wire):
             return None
         kept = {name: value for name, value in data.items() if name not in (*_SIGNED_THINKING, *_PLAIN_THINKING)}
         return kept if parts == content else {**kept, "content": parts or None}
+
+    def reply_cap(self, tokens: int, reasons: bool) -> Json:
+        return {"max_completion_tokens" if reasons else "max_tokens": tokens}
 
     def markable(self, data: Json, form: MarkerForm) -> bool:
         role = data.get("role")

@@ -15,6 +15,11 @@ class ToolCall(NamedTuple):
     arguments: str
 
 
+class ToolResult(NamedTuple):
+    call_id: str
+    text: str
+
+
 @dataclass(slots=True)
 class Content:
     """What a wire format reads out of a message."""
@@ -22,7 +27,8 @@ class Content:
     role: Role
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    call_id: str = ""
+    #: Some formats answer parallel calls in one message.
+    results: tuple[ToolResult, ...] = ()
     name: str = ""
     #: Images, audio and files, each as (a string that identifies it, whether it is low detail).
     media: tuple[tuple[str, bool], ...] = ()

@@ -1,6 +1,6 @@
 from middleware.codec import Json
 from middleware.wire.base import ROLES, MarkerForm, Wire, as_text, read_content
-from middleware.wire.message import Content, ToolCall
+from middleware.wire.message import Content, ToolCall, ToolResult
 
 # These calls are answered by a later item. Hosted tools (web search, MCP) carry their own result.
 _ANSWERED_CALLS = {
@@ -48,18 +48,23 @@ class Responses(Wire):
             return Content("assistant", calls=(ToolCall(call_id, as_text(data.get("name")) or kind, arguments),))
         if kind in _TEXT_OUTPUTS:
             content = read_content("tool", data, "output")
-            content.call_id = call_id
+            content.results = (ToolResult(call_id, content.text),)
             return content
         if kind == "computer_call_output":
             return read_content("tool", {"content": [data.get("output")]})
         hidden = as_text({key: value for key, value in data.items() if key not in _OPAQUE_FIELDS})
         if kind == "program_output":
-            return Content("tool", call_id=call_id, hidden=as_text(data.get("result")))
+            return Content("tool", results=(ToolResult(call_id, ""),), hidden=as_text(data.get("result")))
         if kind.endswith(("_call_output", "_approval_response", "tool_search_output")):
             # A tool search's output defines the tools that it found.
-            return Content("tool", call_id=call_id, hidden=hidden, essential=kind == "tool_search_output")
+            return Content(
+                "tool", results=(ToolResult(call_id, ""),), hidden=hidden, essential=kind == "tool_search_output"
+            )
         droppable = kind in _TRANSIENT or kind.endswith("_call")
         return Content("assistant", hidden=hidden, essential=not droppable)
+
+    def reply_cap(self, tokens: int, reasons: bool) -> Json:
+        return {"max_output_tokens": tokens, "store": False}
 
     def content_key(self, data: Json) -> str:
         return "content" if _kind(data) == "message" else "output"
