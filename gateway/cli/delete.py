@@ -63,4 +63,4 @@ async def _delete(config: Path | None, db: str | None, tenant: str, session_id: 
                 )
         except STORE_ERRORS as error:
             raise UsageError(f"The deletion stopped part way: {describe(error)}. Run it again.") from None
-    print(f"Deleted {removed:,} request{'s' * (removed != 1)} and all that was derived.")
+    print(f"Deleted {removed:,} request{'' if removed == 1 else 's'} and all that was derived.")

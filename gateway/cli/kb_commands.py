@@ -129,7 +129,7 @@ def print_report(report: IngestReport, name: str, as_json: bool) -> None:
         advice = "Search by words works; run `kb add` again to embed the rest."
         problems.append(f"The embedding model failed: {report.embedding_error}. {advice}")
     if skipped := report.skipped:
-        more = f" and {len(skipped) - _SKIPPED_SHOWN:,} more" * (len(skipped) > _SKIPPED_SHOWN)
+        more = f" and {len(skipped) - _SKIPPED_SHOWN:,} more" if len(skipped) > _SKIPPED_SHOWN else ""
         problems.append(f"Skipped, as empty or of another type: {', '.join(skipped[:_SKIPPED_SHOWN])}{more}")
     for problem in problems:
         Console(stderr=True).print(display.plain(problem), soft_wrap=True)

@@ -42,7 +42,7 @@ async def _replay_log(run: Run, which: LogFilter, limit: int, tallies: list[Tall
     async with open_database(run.config, create=False) as database, run.bench(None) as bench:
         if not (conversations := await logged_conversations(database, which, limit)):
             raise UsageError(
-                f"{database.name} has no {'matching ' * bool(which.conditions())}answered request with a stored "
+                f"{database.name} has no {'matching ' if which.conditions() else ''}answered request with a stored "
                 "prompt. Send some traffic with `log.content` on, or name a file: context-gateway replay example"
             )
         with progress("Replaying", sum(map(len, conversations))) as advance:
@@ -59,6 +59,8 @@ async def print_cases(config: Config, limit: int | None) -> None:
                 sys.stdout.buffer.write(dumps(case) + b"\n")
                 exported += 1
     sys.stdout.flush()
-    lost = f" Left out, since the log holds no prompt for them: {len(rated) - exported}." * (exported < len(rated))
-    advice = " Fill in each one's `points` or `evidence`, then run `eval` on the file." * bool(exported)
+    lost = (
+        f" Left out, since the log holds no prompt for them: {len(rated) - exported}." if exported < len(rated) else ""
+    )
+    advice = " Fill in each one's `points` or `evidence`, then run `eval` on the file." if exported else ""
     print(f"Requests with bad feedback exported: {exported}.{lost}{advice}", file=sys.stderr)

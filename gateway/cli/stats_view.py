@@ -24,7 +24,7 @@ async def show_stats(config: Config, which: LogFilter, as_json: bool) -> None:
     if (live := report.only(shadow=False)).rows:
         _print_part(live)
     if (shadow := report.only(shadow=True)).rows:
-        out.print("\n" * bool(live.rows) + _SHADOW, style="bold")
+        out.print(("\n" if live.rows else "") + _SHADOW, style="bold")
         _print_part(shadow)
     if dropped:
         out.print(f"\n{dropped:,} log rows were dropped, and are missing from these figures.", style="red")
@@ -49,8 +49,11 @@ def _print_part(report: Report) -> None:
 
 
 def _headlines(total: Figures) -> Iterator[tuple[str, Any]]:
-    about = "~" * total.estimated
-    yield "Requests", f"{total.served:,} served" + f"; {total['failed']:,} failed, not counted" * bool(total["failed"])
+    about = "~" if total.estimated else ""
+    yield (
+        "Requests",
+        f"{total.served:,} served" + (f"; {total['failed']:,} failed, not counted" if total["failed"] else ""),
+    )
     if total.removed_share is not None:
         change = f"{percent(abs(total.removed_share))} {'fewer' if total.removed_share >= 0 else 'more'}"
         yield "Tokens", f"{total['tokens_before']:,} → {total['tokens_after']:,} ({change})"
@@ -69,7 +72,7 @@ def _headlines(total: Figures) -> Iterator[tuple[str, Any]]:
 
 
 def _mode_rows(mode: str, figures: Figures) -> Iterator[tuple[Any, ...]]:
-    about = "~" * figures.estimated
+    about = "~" if figures.estimated else ""
     tokens = f"{compact(figures['tokens_before'])} → {compact(figures['tokens_after'])}"
     opening = (mode or "(none)", number(figures.served), tokens, about + percent(figures.hit_rate))
     for bill in filter(None, figures.bills.values()):

@@ -41,7 +41,7 @@ async def show_tuning(
 
     about = f"{measure} {percent(chosen.quality)}, bill {ratio(chosen.bill)}, on {suite.name}"
     text = tuning.as_yaml(name, {"description": f"Tuned: {about}.", **chosen.definition(base)})
-    notes = [PLACEHOLDER, *[PLUMBING] * bool(base.layer("task")), *[LOSS] * (round(chosen.bill, 2) > 1)]
+    notes = [PLACEHOLDER, *([PLUMBING] if base.layer("task") else []), *([LOSS] if round(chosen.bill, 2) > 1 else [])]
     if run.as_json:
         rows = [asdict(candidate) | {"on_curve": candidate in curve} for candidate in measured]
         result = {"extends": base.name, "measure": measure, "candidates": rows, "chosen": asdict(chosen)}
@@ -49,7 +49,7 @@ async def show_tuning(
     headings = ["Budget", *chosen.limits, measure.capitalize(), "Bill", ""]
     cells = []
     for item in measured:
-        mark = "chosen" if item is chosen else "on the curve" * (item in curve)
+        mark = "chosen" if item is chosen else ("on the curve" if item in curve else "")
         cells.append([*map(whole, (item.budget, *item.limits.values())), percent(item.quality), ratio(item.bill), mark])
     with redirect_stdout(sys.stderr):
         closing = f"Paste this into the settings, and ask for it with X-Context-Mode: {name}"

@@ -45,7 +45,7 @@ class EmbeddingSettings(Endpoint, frozen=True, kw_only=True):
     @property
     def space(self) -> str:
         """Vectors can be compared only when this is the same."""
-        pooling = "(cls)" * (self.pooling == "cls")
+        pooling = "(cls)" if self.pooling == "cls" else ""
         return " ".join(filter(None, (self.model, pooling, self.passage_prefix.strip())))
 
 

@@ -81,4 +81,4 @@ def _task(row: Json | None) -> str:
     if task is None or task.status == "none":
         return ""
     slots = ", ".join(f"{name}: {as_text(value)}" for name, value in task.slots.items())
-    return f"{task.task or 'task'} is {task.status}" + f" ({slots})" * bool(slots)
+    return f"{task.task or 'task'} is {task.status}" + (f" ({slots})" if slots else "")

@@ -110,7 +110,7 @@ class Bench:
         for start in range(0, len(case.questions), self.concurrency):
             answers = []
             for question in case.questions[start : start + self.concurrency]:
-                body = dialogue.body(appended=[{"role": "user", "content": question.text}] * question.appended)
+                body = dialogue.body(appended=[{"role": "user", "content": question.text}] if question.appended else [])
                 is_billed = question.appended and question is case.questions[0]
                 rewrite = await self._send(bill if is_billed else Bill(), tally, new_call, dialogue, body)
                 last = rewrite if is_billed else last

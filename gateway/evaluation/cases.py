@@ -135,7 +135,7 @@ class Suite:
             return ["layered", "agent"]
         if searches and questions and all(question.docs for question in questions):
             return ["layered", "rag"]
-        return ["summary", *["rag"] * searches, "layered"]
+        return ["summary", *(["rag"] if searches else []), "layered"]
 
     def first(self, cases: int | None, questions: int | None) -> "Suite":
         return replace(self, cases=[replace(case, questions=case.questions[:questions]) for case in self.cases[:cases]])

@@ -112,7 +112,7 @@ class Live:
 
     async def answer(self, call: Call, prompt: Prompt) -> Journaled:
         wire, known_as = prompt.request.envelope.wire, upstream_model(call.upstream, call.model)
-        cap = _ANSWER_TOKENS + _REASONING_TOKENS * refuses_sampling(known_as)
+        cap = _ANSWER_TOKENS + (_REASONING_TOKENS if refuses_sampling(known_as) else 0)
         body = loads(prompt.body())
         body.pop("prompt_cache_key", None)  # it differs by mode, and equal prompts should share one answer
         body |= wire.reply_cap(cap, is_openai_reasoner(known_as))
@@ -148,7 +148,7 @@ class Live:
         if reply.status != 200 and reply.status not in _REFUSALS:
             hint = f" The key is read from {KEY_VARIABLE}, or from the variable that --key-env names."
             raise UsageError(
-                f"The run stopped at a call to {call.model}: {reply.error}.{hint * (reply.status in (401, 403))} "
+                f"The run stopped at a call to {call.model}: {reply.error}.{hint if reply.status in (401, 403) else ''} "
                 "The same command resumes it."
             )
         self.journal.add(reply)

@@ -29,11 +29,13 @@ class Table(NamedTuple):
 
 def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Json:
     modes = [tally.traffic() | tally.quality() for tally in tallies]
-    notes = [_LEXICAL] * any(row["asked"] for row in modes) if model else [PLACEHOLDER]
-    notes += [PLUMBING] * (not model and any(row["task_state"] for row in modes))
+    notes = ([_LEXICAL] if any(row["asked"] for row in modes) else []) if model else [PLACEHOLDER]
+    notes += [PLUMBING] if not model and any(row["task_state"] for row in modes) else []
     if unscored := sum(case.unscored for case in suite.cases):
         notes.append(f"Cases with no labels, such as `evidence` or `points`, and so no score: {unscored:,}.")
-    notes += traffic_notes(modes) + [_PASSAGES] * bool(suite.documents) + [_SHORT] * (suite.name == EXAMPLE)
+    notes += (
+        traffic_notes(modes) + ([_PASSAGES] if suite.documents else []) + ([_SHORT] if suite.name == EXAMPLE else [])
+    )
     return {
         "file": suite.name,
         "cases_digest": suite.digest,
@@ -48,7 +50,7 @@ def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Jso
 
 
 def traffic_notes(modes: list[Json]) -> list[str]:
-    notes = [LOSS] * any(round(row["bill"] or 0, 2) > 1 for row in modes)
+    notes = [LOSS] if any(round(row["bill"] or 0, 2) > 1 for row in modes) else []
     warned: dict[str, list[str]] = {}
     for row in modes:
         for warning, requests in row["warnings"].items():
@@ -116,7 +118,7 @@ def tables(results: Json) -> list[Table]:
             for category, first in modes[0]["categories"].items()
             if first[name] is not None
         ]
-        found += [Table(title, ["Category", "Cases", *(row["mode"] for row in modes)], rows)] * (len(rows) > 1)
+        found += [Table(title, ["Category", "Cases", *(row["mode"] for row in modes)], rows)] if len(rows) > 1 else []
     if states := [{"mode": row["mode"], **row["task_state"]} for row in modes if row["task_state"]]:
         columns = {
             "Mode": lambda row: row["mode"],

@@ -28,8 +28,8 @@ def folded(text: str) -> str:
 def mentions(text: str, spellings: Iterable[str]) -> bool:
     """`text` is folded. "15" is not found in "150" or "1.15", nor "art" in "start"."""
     for wanted in filter(None, map(folded, spellings)):
-        before = r"(?<!\d)(?<!\d\.)" if wanted[0].isdigit() else "(?<![a-z])" * wanted[0].isascii()
-        after = r"(?!\.?\d)" if wanted[-1].isdigit() else "(?![a-z])" * wanted[-1].isascii()
+        before = r"(?<!\d)(?<!\d\.)" if wanted[0].isdigit() else ("(?<![a-z])" if wanted[0].isascii() else "")
+        after = r"(?!\.?\d)" if wanted[-1].isdigit() else ("(?![a-z])" if wanted[-1].isascii() else "")
         if wanted in text and re.search(before + re.escape(wanted) + after, text):
             return True
     return False
@@ -41,7 +41,7 @@ def information_kept(question: Probe, rewrite: Rewrite) -> float | None:
     if evidence or docs:
         found = share_present(evidence, prompt) * len(evidence) + len(retrieved(rewrite).intersection(docs))
         return found / (len(evidence) + len(set(docs)))
-    if not (wanted := question.points or [question.answers] * bool(question.answers)):
+    if not (wanted := question.points or ([question.answers] if question.answers else [])):
         return None
     text = folded(prompt_text(prompt))
     return fmean(mentions(text, point) for point in wanted)

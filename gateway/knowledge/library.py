@@ -165,7 +165,7 @@ class Collection:
         removed = 0
         for start in range(0, len(ids), _BATCH):
             batch = ids[start : start + _BATCH]
-            await asyncio.sleep(_REST_SECONDS * bool(start))  # SQLite's waiting writers poll for the lock every 0.1 s
+            await asyncio.sleep(_REST_SECONDS if start else 0)  # SQLite's waiting writers poll for the lock every 0.1 s
             async with self.database.write() as connection:
                 statement = delete(passages).where(passages.c.id.in_(batch)).returning(passages.c.id, passages.c.terms)
                 gone = [(row.id, row.terms) for row in await connection.execute(statement)]

@@ -74,5 +74,5 @@ def split(section: Piece, size: int) -> list[Piece]:
     for start, chunk in splitter.chunk_indices(text):
         # Rows mean nothing without the names of their columns.
         header = next((f"{names}\n" for first, end, names in tables if first < start < end), "")
-        pieces.append(Piece(title, header * (len(header) < characters / 2) + chunk, section.place))
+        pieces.append(Piece(title, (header if len(header) < characters / 2 else "") + chunk, section.place))
     return pieces

@@ -68,7 +68,7 @@ class Summariser:
     async def _merge(self, summaries: list[str], turns: str) -> str:
         if not turns and len(summaries) == 1:
             return summaries[0]
-        parts = [quoted("summary", text) for text in summaries if text] + [quoted("turns", turns)] * bool(turns)
+        parts = [quoted("summary", text) for text in summaries if text] + ([quoted("turns", turns)] if turns else [])
         instruction = self.call.config.settings.summary.prompt or _INSTRUCTION[self.language]
         text = await self._ask(instruction, "\n".join(parts))
         if self.conversation.tokenizer.count(text) > self.limit:

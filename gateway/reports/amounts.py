@@ -31,7 +31,7 @@ def money(value: float | None, unit: Unit = "dollars") -> str:
         return f"{compact(value)} tok"
     size = abs(value)
     digits = 2 if size >= 0.1 or size == 0 else 4 if size >= 0.001 else 6
-    return f"{'-' * (value < 0)}${size:,.{digits}f}"
+    return f"{'-' if value < 0 else ''}${size:,.{digits}f}"
 
 
 def duration(milliseconds: float | None) -> str:
@@ -49,4 +49,4 @@ def outcome(bill: Spending) -> str:
 
 def cost_in_words(bill: Spending, estimated: bool) -> str:
     net, untouched = money(bill.net, bill.unit), money(bill.untouched, bill.unit)
-    return f"{net} against {untouched} untouched: {outcome(bill)}" + ", estimated" * estimated
+    return f"{net} against {untouched} untouched: {outcome(bill)}" + (", estimated" if estimated else "")

@@ -145,7 +145,7 @@ async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, sta
         exchange.status = reply.status
         return whole
 
-    headers += [("X-Accel-Buffering", "no")] * reader.streamed
+    headers += [("X-Accel-Buffering", "no")] if reader.streamed else []
     response = web.StreamResponse(status=reply.status, headers=headers)
     try:
         failure = await pump(request, response, reply, exchange.call.config.settings.timeouts.idle, start, reader.feed)

@@ -110,5 +110,5 @@ def _family(kind: str, name: str, description: str, samples: Iterable[tuple[dict
 
     family = Metric(f"context_gateway_{name}", description, kind)
     for labels, value in samples:
-        family.add_sample(family.name + "_total" * (kind == "counter"), labels, value)
+        family.add_sample(family.name + ("_total" if kind == "counter" else ""), labels, value)
     return family

@@ -103,7 +103,7 @@ def _known_to_litellm(target: str, patterns: tuple[str, ...]) -> list[str]:
     # The table files a provider's models under names such as bedrock_converse and vertex_ai-language-models.
     family = re.compile(rf"{re.escape(provider)}(?:_converse|-.*models)?")
     names = [name for name, row in model_table().items() if family.fullmatch(row.litellm_provider)]
-    prefix = f"{provider}/" * any(pattern.startswith(f"{provider}/") for pattern in patterns)
+    prefix = f"{provider}/" if any(pattern.startswith(f"{provider}/") for pattern in patterns) else ""
     return sorted({prefix + name.removeprefix(f"{provider}/") for name in names if "*" not in name})
 
 

@@ -78,7 +78,7 @@ async def _relay(services: Services, request: web.BaseRequest, call: Call, body:
     url, headers = address(call, call.upstream, call.path, call.headers)
     # A body that was read, or that the server has decoded, may no longer have the length stated.
     as_stated = not isinstance(body, bytes) and "Content-Encoding" not in request.headers
-    kept = ["Accept-Encoding"] + ["Content-Length"] * as_stated
+    kept = ["Accept-Encoding"] + (["Content-Length"] if as_stated else [])
     headers += [(name, request.headers[name]) for name in kept if name in request.headers]
     async with services.transport.session.request(
         request.method, url, data=body, headers=headers, allow_redirects=False, auto_decompress=False

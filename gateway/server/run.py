@@ -106,7 +106,7 @@ def _announce(services: Services, port: int) -> None:
     login = "" if settings.admin_token else f"?token={services.admin_token}"
     print(f"Context Gateway is listening on {base}/v1")
     print(f"  upstream   {settings.upstream.partition('?')[0]}")
-    print(f"  mode       {settings.mode}{' (shadow: nothing is rewritten)' * settings.shadow}")
+    print(f"  mode       {settings.mode}{' (shadow: nothing is rewritten)' if settings.shadow else ''}")
     print(f"  log        {services.database.name}")
     print(f"  dashboard  {base}/ui{login}", flush=True)
 

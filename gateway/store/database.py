@@ -115,7 +115,8 @@ class Database:
 
     def locking(self, number: int, shared: bool = False) -> list[Statement]:
         """Held to the transaction's end. SQLite's write lock already excludes every other writer."""
-        return [] if self.is_sqlite else [(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({number})", ())]
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        return [] if self.is_sqlite else [(f"SELECT {function}({number})", ())]
 
     async def lock(self, connection: AsyncConnection, number: int, shared: bool = False) -> None:
         await self.run(connection, self.locking(number, shared))
@@ -133,7 +134,7 @@ class Database:
                 return await self._tasks.within(_LOOKUP_SECONDS, self.rows(text(sql).bindparams(**parameters)))
             return self._file.lookup(sql, parameters)
         except STORE_ERRORS as error:
-            self._resting_until = time.monotonic() + _REST_SECONDS * isinstance(error, TimeoutError)
+            self._resting_until = time.monotonic() + (_REST_SECONDS if isinstance(error, TimeoutError) else 0)
             raise StoreUnavailable(describe(error)) from error
 
     def insert(self, table: Table) -> Any:

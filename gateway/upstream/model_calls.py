@@ -127,7 +127,7 @@ def _endpoint(call: Call, upstream: UpstreamSettings, model: str) -> tuple[Wire,
     wire, base = WIRES[upstream.api or used.name], path.rstrip("/").removesuffix(used.path)
     if model != call.model:
         base = re.sub(r"(?<=/deployments/)[^/]+", lambda _: quote(model), base)
-    return wire, base + wire.path + f"?{query}" * bool(query)
+    return wire, base + wire.path + (f"?{query}" if query else "")
 
 
 def _body(wire: Wire, model: str, known_as: str, question: Question, material: str, profile: Profile) -> Json:

@@ -48,7 +48,9 @@ def log_in(request: web.Request, response: web.StreamResponse) -> None:
     value = _signed(request, str(int(time.time()) + _LOGIN_SECONDS))
     secure = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
     for path in GUARDED:
-        _add_cookie(request, response, f"{value}; Path={path}; Max-Age={_LOGIN_SECONDS}" + "; Secure" * secure)
+        _add_cookie(
+            request, response, f"{value}; Path={path}; Max-Age={_LOGIN_SECONDS}" + ("; Secure" if secure else "")
+        )
 
 
 def log_out(request: web.Request, response: web.StreamResponse) -> None:

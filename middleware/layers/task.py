@@ -56,8 +56,8 @@ class Task(Layer, frozen=True):
         language = conversation.language(conversation.current_turn + 1)
         words, frame = _WORDS[language], self.frame(scene, language)
         texts = [words["task"].format(state.task)] if state.task else []
-        texts += [words["paused"]] * (state.status == "paused")
-        texts += [words["behind"]] * (state.end <= conversation.current_turn)
+        texts += [words["paused"]] if state.status == "paused" else []
+        texts += [words["behind"]] if state.end <= conversation.current_turn else []
         texts += [f"- {name}: {as_text(value)}" for name, value in state.slots.items()]
         essential = len(texts)
         texts += [words["missing"].format(", ".join(state.missing))] if state.missing else []

@@ -60,7 +60,7 @@ def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> t
     context /= max(context.max(), unit)
     subject = ((titles @ query.earlier.T) ** 3 * _SUBJECT_DECAY ** np.arange(len(query.earlier))).max(axis=1)
     leaning = 1 - _STANDS_ALONE * min(words.max() / max(query.weights @ rarity, 1e-9), 1)
-    left_out = max(_SUBJECT_WORTH * unit, _PRONOUN_SHARE * asked * query.points_back)
+    left_out = max(_SUBJECT_WORTH * unit, _PRONOUN_SHARE * asked if query.points_back else 0)
     if covered.max() >= _OWN_SUBJECT * asked and not query.points_back:
         left_out = 0
     completed = (covered + left_out * np.maximum(context, subject)) / (asked + left_out)

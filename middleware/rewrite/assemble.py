@@ -106,10 +106,12 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
         else:
             own = (plan.terms.whole_until is not None and layer.roomy) or layer.limit
             spare = left + chain
-            headroom = max(int(plan.budget * _TOOL_LOOP_SHARE), spare // 2 * layer.from_history) if may_loop else 0
+            headroom = (
+                max(int(plan.budget * _TOOL_LOOP_SHARE), spare // 2 if layer.from_history else 0) if may_loop else 0
+            )
             limit = min(own, spare - headroom)
         made = layer.render(scene, limit) if limit > 0 else None
-        while made is not None and made.tokens > left > 0 and layer.place == "turn":
+        while made is not None and made.tokens > left > 0 and limit > 0 and layer.place == "turn":
             # It gives way by halves, so that the prefix moves only a few times however long the chain gets.
             made = layer.render(scene, limit := min(limit, made.tokens) // 2)
         if made is not None and made.tokens <= min(limit, left):

@@ -89,7 +89,7 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
             return Plan(request, mode, terms, budget, Scene(conversation, window, gathered, terms.prices, derived, {}))
 
     instruction, needs_json_reminder = _instruction(request, mode), _wants_json_mention(request)
-    for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER * needs_json_reminder):
+    for text in ("" if mode.instruction_per_turn else instruction, JSON_REMINDER if needs_json_reminder else ""):
         spare -= conversation.tokenizer.count(text) + JOIN_TOKENS if text else 0
     exact = spare + history
     available = exact - exact % _ROOM_STEP if exact > 16 * _ROOM_STEP else exact

@@ -64,4 +64,6 @@ class Routing(Section, frozen=True):
 @lru_cache(maxsize=256)
 def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
     """Latin keywords match from the start of a word, so `refund` finds `refunds` but `art` not `start`."""
-    return re.compile("|".join(r"(?<![A-Za-z])" * word[:1].isascii() + re.escape(word) for word in words), re.I)
+    return re.compile(
+        "|".join((r"(?<![A-Za-z])" if word[:1].isascii() else "") + re.escape(word) for word in words), re.I
+    )

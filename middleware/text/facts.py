@@ -154,7 +154,7 @@ def _values(sentence: str) -> list[Fact]:
         if kind == "identifier" and _PRODUCT.fullmatch(match.group()) and not _LABEL_BEFORE.search(before):
             facts.append(Fact("name", match.group(), quote, _PRODUCT_WEIGHT))
         else:
-            facts.append(Fact(kind, match.group(), quote, _KINDS[kind][0] + _LABEL_BONUS * labelled))
+            facts.append(Fact(kind, match.group(), quote, _KINDS[kind][0] + (_LABEL_BONUS if labelled else 0)))
     if ("ddress" in sentence or not sentence.isascii()) and (place := _INTRODUCED_ADDRESS.search(sentence)):
         facts.append(Fact("address", place[1].strip(), _quote(sentence, *place.span()), _NAMED_WEIGHT))
     return facts
