@@ -147,10 +147,8 @@ class Live:
         reply.error = reply.error and printable(call.redact(reply.error))
         if reply.status != 200 and reply.status not in _REFUSALS:
             hint = f" The key is read from {KEY_VARIABLE}, or from the variable that --key-env names."
-            raise UsageError(
-                f"The run stopped at a call to {call.model}: {reply.error}.{hint if reply.status in (401, 403) else ''} "
-                "The same command resumes it."
-            )
+            cause = f"{reply.error}.{hint if reply.status in (401, 403) else ''}"
+            raise UsageError(f"The run stopped at a call to {call.model}: {cause} The same command resumes it.")
         self.journal.add(reply)
         return reply
 
