@@ -18,6 +18,10 @@ from middleware.codec import Json
 from middleware.routing.modes import AUTO
 
 _RESULTS, _REPORT, _REPLIES = "results.json", "report.html", "replies.jsonl"
+_OLDER_BASELINE = (
+    "The baseline was measured without `quotes` and `rubric`, and so was this run. "
+    "To use them, make a new one from a run without --baseline."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Asking:
     key_variable: str | None
     concurrency: int
     fresh: bool
+    judge: str
 
 
 async def show_evaluation(
@@ -35,13 +40,16 @@ async def show_evaluation(
     modes = run.modes(("off", "sliding", *suite.suited_modes(run.searches(suite)), AUTO, *run.config.settings.modes))
     if gates.min_score is not None and not asking:
         raise UsageError("--min-score needs --model: without one there are no answers to score.")
+    as_written = suite
     if baseline:
         if baseline.resolve() == (out / _RESULTS).resolve():
             raise UsageError(f"This run would overwrite its baseline. Copy {baseline} elsewhere, or change --out.")
-        gates = replace(gates, baseline=read_baseline(baseline, suite, modes))
+        earlier, suite = read_baseline(baseline, suite, modes)
+        gates = replace(gates, baseline=earlier)
     try:
         out.mkdir(parents=True, exist_ok=True)
         results = await _measure(run, suite, asking, out, modes)
+        results["notes"] += [] if suite is as_written else [_OLDER_BASELINE]
         results["failures"] = gates.failures(results)
         text = json.dumps(results, ensure_ascii=False, indent=1)
         (out / _RESULTS).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
@@ -68,14 +76,18 @@ async def _measure(run: Run, suite: Suite, asking: Asking | None, out: Path, mod
             journal = Journal(out / _REPLIES, asking.fresh)
             live = await stack.enter_async_context(open_live(run.config, asking.model, asking.key_variable, journal))
         bench = await stack.enter_async_context(run.bench(suite, live))
-        bench.concurrency = asking.concurrency if asking else 1
+        if asking:
+            bench.concurrency, bench.judge = asking.concurrency, asking.judge
         with progress("Evaluating", steps(suite) * len(modes), logged=bool(asking)) as advance:
             for tally in tallies:
                 await bench.run(suite.cases, tally, advance)
     asked = [item for tally in tallies for item in tally.items if item.refusal or item.answer is not None]
     if asked and all(item.refusal for item in asked):
         raise UsageError(f"Every question was refused, the first because {display.plain(asked[0].refusal)}")
-    results = results_of(suite, tallies, live.model if live else None)
+    causes = [item.no_verdict for item in asked if item.no_verdict]
+    if causes and not any(item.judged for item in asked):
+        raise UsageError(f"The judge gave no verdict: {display.plain(causes[0])}. Name another model with --judge.")
+    results = results_of(suite, tallies, live.model if live else None, bench.judge)
     if live and live.reused:
         results["notes"].append(f"Replies reused from {out / _REPLIES}: {len(live.reused):,}. --fresh asks again.")
     return results

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.options import AsJson, Budget, ConfigFile, Db, option
+from gateway.errors import UsageError
 
 app = typer.Typer()
 Cases = Annotated[str, typer.Argument(help="Cases as JSONL or a JSON array. `example` is a shipped set.")]
@@ -52,6 +53,7 @@ def evaluate(
     questions: Questions = None,
     out: Annotated[Path, option("--out", "The folder for results.json and report.html.")] = Path("eval-report"),
     model: Annotated[str | None, option("--model", "Ask this model, and score its answers.")] = None,
+    judge: Annotated[str | None, option("--judge", "The model that scores by a `rubric` (default --model).")] = None,
     upstream: Annotated[str | None, option("--upstream", "The base URL that serves --model.")] = None,
     key_env: Annotated[
         str | None, option("--key-env", "The variable that holds the key (default CONTEXT_GATEWAY_API_KEY).")
@@ -77,7 +79,9 @@ def evaluate(
     from gateway.evaluation.results import Gates
 
     run = Run(load_config(config, db=db, upstream=upstream), mode, budget, as_model, collection, as_json)
-    asking = Asking(model, key_env, concurrency, fresh) if model else None
+    if judge and not model:
+        raise UsageError("--judge needs --model: without one there are no answers to judge.")
+    asking = Asking(model, key_env, concurrency, fresh, judge or model) if model else None
     gates = Gates(min_kept, min_score, max_bill, tolerance=tolerance)
     if not asyncio.run(show_evaluation(run, read_suite(file).first(limit, questions), asking, out, gates, baseline)):
         raise typer.Exit(1)

@@ -19,17 +19,20 @@ _LOGGED_REQUESTS = 1000
 
 async def show_replay(run: Run, file: str | None, which: LogFilter, limit: int | None) -> None:
     tallies = [Tally(mode, run.budget) for mode in run.modes(mode.name for mode in run.config.modes)]
+    quoted = False
     if file is None:
         await _replay_log(run, which, limit or _LOGGED_REQUESTS, tallies)
     elif which.conditions():
         raise UsageError("--session and --tenant choose among logged requests; they do not apply to a file.")
     else:
         suite = read_suite(file, labelled=False).first(limit, None)
+        quoted = bool(suite.questions)
         async with run.bench(suite) as bench:
             with progress("Replaying", steps(suite) * len(tallies)) as advance:
                 for tally in tallies:
                     await bench.run(suite.cases, tally, advance)
-    modes, conversations = [tally.traffic() for tally in tallies], len(tallies[0].bills)
+    modes = [tally.traffic() | ({"kept": tally.quality()["kept"]} if quoted else {}) for tally in tallies]
+    conversations = len(tallies[0].bills)
     notes = [PLACEHOLDER, *traffic_notes(modes)]
     if run.as_json:
         return display.print_json({"conversations": conversations, "notes": notes, "modes": modes})

@@ -31,17 +31,17 @@ async def show_tuning(
     measured = _candidates(base, _budgets(budgets) if budgets else None, suite, run.searches(suite))
     measure = await _sweep(run, suite, base, measured)
     curve = tuning.frontier(measured)
-    if min_kept is None:
-        chosen = tuning.knee(curve)
-    elif enough := [candidate for candidate in measured if candidate.quality >= min_kept]:
-        chosen = min(enough, key=lambda candidate: (round(candidate.bill, 2), -candidate.quality))
-    else:
-        best = percent(max(candidate.quality for candidate in measured))
-        raise UsageError(f"No candidate keeps {percent(min_kept)}; the best keeps {best}. Try larger --budgets.")
+    chosen = tuning.default_choice(measured) if min_kept is None else tuning.cheapest_keeping(measured, min_kept)
+    if chosen is None:
+        wanted, best = percent(min_kept or tuning.LEAST_SHARE), percent(max(item.quality for item in measured))
+        advice = "Try larger --budgets, or accept less with --min-kept."
+        raise UsageError(f"No candidate keeps {wanted}; the best keeps {best}. {advice}")
 
     about = f"{measure} {percent(chosen.quality)}, bill {ratio(chosen.bill)}, on {suite.name}"
     text = tuning.as_yaml(name, {"description": f"Tuned: {about}.", **chosen.definition(base)})
     notes = [PLACEHOLDER, *([PLUMBING] if base.layer("task") else []), *([LOSS] if round(chosen.bill, 2) > 1 else [])]
+    if min_kept is None and chosen.quality < tuning.GOOD_SHARE:
+        notes.append(f"Warning: no candidate keeps {percent(tuning.GOOD_SHARE)}. Try larger --budgets.")
     if run.as_json:
         rows = [asdict(candidate) | {"on_curve": candidate in curve} for candidate in measured]
         result = {"extends": base.name, "measure": measure, "candidates": rows, "chosen": asdict(chosen)}

@@ -16,6 +16,7 @@ from gateway.engine.offline import Offline
 from gateway.errors import UsageError
 from gateway.evaluation import scoring
 from gateway.evaluation.cases import Case, Probe, Suite
+from gateway.evaluation.judge import judge
 from gateway.evaluation.library import ingest, open_library
 from gateway.evaluation.live import Live
 from gateway.evaluation.measures import REFERENCE_PRICES, Bill, Dialogue, share_present
@@ -23,6 +24,7 @@ from gateway.evaluation.slots import LabelExtractor, check_slots
 from gateway.evaluation.tally import Scored, Tally
 from gateway.knowledge.service import DEFAULT
 from gateway.upstream.catalog import Catalog
+from gateway.upstream.own_client import CallFailed
 from middleware.codec import Json, dumps
 from middleware.layers.decisions import TaskShown
 from middleware.rewrite.result import Rewrite
@@ -50,6 +52,8 @@ class Bench:
         self.collections = collections
         #: Questions in flight at once, with a real model.
         self.concurrency = 1
+        #: The model that scores answers by a rubric, if not the one that gives them.
+        self.judge: str | None = None
         self._model = live.model if live else model
         self._extractor = LabelExtractor(offline.config.settings.tasks.declared)
         self._tenants = count()
@@ -72,9 +76,8 @@ class Bench:
         return new_call
 
     async def new_bill(self, call: Call, model: str) -> Bill:
-        model = resolve_alias(call.config, model)[0]
-        call.model, call.upstream = model, call.config.upstream_for(model)
-        return Bill((await self.offline.catalog.profile(call, call.upstream, model)).prices)
+        call = _aimed(call, model)
+        return Bill((await self.offline.catalog.profile(call, call.upstream, call.model)).prices)
 
     async def run(self, cases: Iterable[Case], tally: Tally, advance: Advance = lambda: None) -> Tally:
         """`advance` is called once for each conversation and each question."""
@@ -87,7 +90,7 @@ class Bench:
         """The bill covers the conversation up to and including its first question."""
         dialogue, new_call = case.dialogue, self.caller(tally, case.collections)
         bill = await self.new_bill(new_call(), dialogue.fields["model"])
-        reused = scoring.reused_values(dialogue) if case.is_agent_run else {}
+        reused = scoring.reused_values(dialogue) if case.is_agent_run and case.labelled else {}
         found, tokens = 0.0, 0
         self._extractor.new_conversation()
         for end in dialogue.request_ends():
@@ -111,8 +114,9 @@ class Bench:
             answers = []
             for question in case.questions[start : start + self.concurrency]:
                 body = dialogue.body(appended=[{"role": "user", "content": question.text}] if question.appended else [])
-                is_billed = question.appended and question is case.questions[0]
-                rewrite = await self._send(bill if is_billed else Bill(), tally, new_call, dialogue, body)
+                is_billed = case.labelled and question.appended and question is case.questions[0]
+                noted = tally if case.labelled else Tally(tally.mode)
+                rewrite = await self._send(bill if is_billed else Bill(), noted, new_call, dialogue, body)
                 last = rewrite if is_billed else last
                 item = _score_prompt(dialogue, question, rewrite, tally)
                 answers.append((question, rewrite, item))
@@ -150,20 +154,29 @@ class Bench:
     ) -> None:
         async def answer(question: Probe, rewrite: Rewrite, item: Scored) -> None:
             if self.live:
-                call = new_call()
-                call.model = resolve_alias(call.config, self.live.model)[0]
-                call.upstream = call.config.upstream_for(call.model)
-                reply = await self.live.answer(call, rewrite.prompt)
+                reply = await self.live.answer(_aimed(new_call(), self.live.model), rewrite.prompt)
                 item.answer, item.refusal = None if reply.error else reply.text, reply.error
                 item.score = scoring.answer_score(question, reply.text)
+                if scoring.needs_judge(question, reply.text):
+                    call = _aimed(new_call(), self.judge or self.live.model)
+                    try:
+                        item.score, item.judged = await judge(self.live, call, question, reply.text), True
+                    except CallFailed as error:
+                        item.score, item.no_verdict = None, str(error)
             advance()
 
         # Answers already on their way are paid for, so they are awaited and kept even if one stops the run.
         await all_of(answer(*asked) for asked in batch)
 
 
+def _aimed(call: Call, model: str) -> Call:
+    call.model = resolve_alias(call.config, model)[0]
+    call.upstream = call.config.upstream_for(call.model)
+    return call
+
+
 def _score_prompt(dialogue: Dialogue, question: Probe, rewrite: Rewrite, tally: Tally) -> Scored:
-    expected = "; ".join([" / ".join(point) for point in question.points] or question.answers[:1])
+    expected = "; ".join(question.rubric or [" / ".join(point) for point in question.points] or question.answers[:1])
     kept, asked = scoring.information_kept(question, rewrite), question.text[:_QUESTION_SHOWN]
     item = Scored(dialogue.id, question.category, asked, expected, kept, rewrite.prompt.tokens, rewrite.mode)
     if question.wrong_docs:

@@ -1,5 +1,6 @@
 """Cases: conversations with what is expected of them. docs/evaluation.md describes the format."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -22,12 +23,15 @@ _EXAMPLE_FILE = Path(__file__).parents[1] / "examples" / "cases.jsonl"
 #: The shipped conversations are short, so modes differ on them only under a small budget.
 EXAMPLE_BUDGET = 1500
 _REQUEST_FIELDS = ("model", "tools", "functions", "tool_choice", "response_format", "instructions")
+_QUOTED = ("question", "quotes")
 Scalar = str | int | float
 
 
 class _Labels(msgspec.Struct):
     question: str | None = None
     evidence: list[int | str] | int | str | None = None
+    quotes: list[str] | str | None = None
+    rubric: list[Scalar] | Scalar | None = None
     points: list[Scalar | list[Scalar]] | Scalar | None = None
     avoid: list[Scalar] | Scalar | None = None
     answer: list[Scalar] | Scalar | None = None
@@ -73,16 +77,21 @@ class Probe:
     wrong_docs: list[str]
     #: Whether it opens a new subject.
     switch: bool | None
+    #: They take the place of `evidence`. None where the whole set has none.
+    quotes: list[str] | None = field(default=None, repr=False)
+    #: What a judge looks for in the answer.
+    rubric: list[str] = field(default_factory=list, repr=False)
 
     @property
     def is_labelled(self) -> bool:
         lists = (self.evidence, self.points, self.avoid, self.answers, self.docs, self.wrong_docs)
-        return any(lists) or self.switch is not None
+        return any((*lists, self.quotes, self.rubric)) or self.switch is not None
 
     @property
     def signature(self) -> str:
-        """Saved baselines hold a hash of this, so its form is fixed."""
-        return "Question" + ascii(self).removeprefix(type(self).__name__)
+        """Saved baselines hold a hash of this, so its form is fixed: a newer field is added only where it is used."""
+        newer = ascii((self.quotes, self.rubric)) if self.quotes or self.rubric else ""
+        return "Question" + ascii(self).removeprefix(type(self).__name__) + newer
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,8 @@ class Case:
     aliases: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     switches: list[int] | None = None
     collections: tuple[str, ...] | None = None
+    #: False in a replay, where only quotes are scored and no question counts as traffic.
+    labelled: bool = True
 
     @property
     def is_agent_run(self) -> bool:
@@ -126,11 +137,18 @@ class Suite:
         parts = (case.dialogue.body() + dumps([probe.signature for probe in case.questions]) for case in self.cases)
         return fingerprint(*parts, dumps([[case.states, case.switches] for case in self.cases])).hex()
 
+    @property
+    def questions(self) -> list[Probe]:
+        return [question for case in self.cases for question in case.questions]
+
+    def with_questions(self, change: Callable[[Probe], Probe]) -> "Suite":
+        return replace(self, cases=[replace(case, questions=[*map(change, case.questions)]) for case in self.cases])
+
     def suited_modes(self, searches: bool) -> list[str]:
         """The built-in modes that are made for such cases, the likeliest last."""
         if any(case.states for case in self.cases):
             return ["task"]
-        questions = [question for case in self.cases for question in case.questions]
+        questions = self.questions
         if not questions and any(case.is_agent_run for case in self.cases):
             return ["layered", "agent"]
         if searches and questions and all(question.docs for question in questions):
@@ -142,7 +160,7 @@ class Suite:
 
 
 def read_suite(file: str, labelled: bool = True) -> Suite:
-    """Without `labelled`, only the conversations are read."""
+    """Without `labelled`, only the conversations and the questions that have `quotes` are read."""
     shipped = file == EXAMPLE and not Path(file).is_file()
     path = _EXAMPLE_FILE if shipped else Path(file)
     records = read_records(path)
@@ -153,7 +171,10 @@ def read_suite(file: str, labelled: bool = True) -> Suite:
     known = {str(document.id) for document in documents}
     cases = [_case(record, known) if labelled else _unlabelled(record) for record in records]
     schema = _read_schema(path.with_name(f"{stem}.schema.json")) if labelled else None
-    return Suite(EXAMPLE if shipped else path.name, cases, documents, schema, EXAMPLE_BUDGET if shipped else None)
+    suite = Suite(EXAMPLE if shipped else path.name, cases, documents, schema, EXAMPLE_BUDGET if shipped else None)
+    if any(question.quotes for question in suite.questions):
+        return suite.with_questions(lambda question: replace(question, quotes=question.quotes or []))
+    return suite
 
 
 def _dialogue(record: Record) -> Dialogue:
@@ -181,8 +202,13 @@ def _unlabelled(record: Record) -> Case:
     dialogue = _dialogue(record)
     if next(dialogue.request_ends(), None) is None:
         raise record.error("the conversation has no user message")
-    searched = _converted(record, record.value if isinstance(record.value, dict) else {}, _Searched)
-    return Case(dialogue, collections=searched.collections)
+    value = record.value if isinstance(record.value, dict) else {}
+    questions = [
+        _question(record, dialogue, _converted(record, {name: item.get(name) for name in _QUOTED}, _Labels), "", set())
+        for item in (value, *_listed(value.get("questions")))
+        if isinstance(item, dict) and item.get("quotes")
+    ]
+    return Case(dialogue, questions, collections=_converted(record, value, _Searched).collections, labelled=False)
 
 
 def _case(record: Record, known_docs: set[str]) -> Case:
@@ -221,18 +247,24 @@ def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: obj
         docs=docs,
         wrong_docs=wrong_docs,
         switch=labels.switch,
+        quotes=[_quote(record, dialogue, item, "quote") for item in _texts(labels.quotes)] or None,
+        rubric=_texts(labels.rubric),
     )
 
 
 def _evidence(record: Record, dialogue: Dialogue, item: int | str) -> str:
     contents = dialogue.contents
     if isinstance(item, str):
-        if not item.strip() or not any(item in content.transcript() for content in contents):
-            raise record.error(f"the evidence {item[:60]!r} is in none of the messages")
-        return item
+        return _quote(record, dialogue, item, "evidence")
     if not 0 <= item < len(contents):
         raise record.error(f"the evidence names message {item}, but they run from 0 to {len(contents) - 1}")
     return contents[item].transcript()
+
+
+def _quote(record: Record, dialogue: Dialogue, text: str, label: str) -> str:
+    if not text.strip() or not any(text in content.transcript() for content in dialogue.contents):
+        raise record.error(f"the {label} {text[:60]!r} is in none of the messages")
+    return text
 
 
 def _read_documents(path: Path) -> list[Document]:

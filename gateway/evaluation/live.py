@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -30,10 +31,16 @@ KEY_VARIABLE = "CONTEXT_GATEWAY_API_KEY"
 _RETRY_SECONDS = (0.5, 2, 8)
 _ANSWER_TOKENS = 400
 _REASONING_TOKENS = 4000
-# In place of a status: one of the gateway's own calls ran past its timeout, as it would when serving.
-_TOO_SLOW = 0
+# In place of a status: one of the gateway's own calls ran past its timeout, as it would when serving, or a verdict
+# could not be read.
+_NO_USE = 0
 # Failures of one prompt. Any other error would meet the next one too, and says nothing about a mode.
-_REFUSALS = (400, 413, 422, _TOO_SLOW)
+_REFUSALS = (400, 413, 422, _NO_USE)
+_KEY_FIELDS = ("purpose", "instruction", "material", "reply_tokens", "model", "timeout", "extra")
+
+
+class _Unusable(CallFailed):
+    pass
 
 
 class Journaled(msgspec.Struct, omit_defaults=True):
@@ -91,24 +98,36 @@ class Live:
         return await self.catalog.profile(call, upstream, model or call.model)
 
     async def ask(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
-        async def send() -> Journaled:
-            made: list[OwnCall] = []
-            try:
-                text = await ModelCalls(self.transport, self.catalog, made.append).ask(call, question, str)
-            except CallFailed as error:
-                too_slow = isinstance(error, TooSlow)
-                return Journaled(status=_TOO_SLOW if too_slow else made[0].status, error=str(error), cost=made[0].cost)
-            return Journaled(status=200, text=text, cost=made[0].cost)
-
         try:
-            reply = await self._reply(call, ascii(question).encode(), send)
+            reply = await self._ask(call, question, str)
         except UsageError as error:
             self._stopped = error
             raise CallFailed(str(error)) from None
         self._own_cost += reply.cost
-        if reply.error:
-            raise CallFailed(reply.error)
-        return parse(reply.text)
+        return parse(_text_of(reply))
+
+    async def ask_unbilled(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
+        """For the evaluation's own sake. A reply that `parse` refuses is not kept, so the next run asks again."""
+        return parse(_text_of(await self._ask(call, question, parse)))
+
+    async def _ask(self, call: Call, question: Question, check: Callable[[str], object]) -> Journaled:
+        def checked(text: str) -> str:
+            try:
+                check(text)
+            except CallFailed as error:
+                raise _Unusable(str(error)) from None
+            return text
+
+        async def send() -> Journaled:
+            made: list[OwnCall] = []
+            try:
+                text = await ModelCalls(self.transport, self.catalog, made.append).ask(call, question, checked)
+            except CallFailed as error:
+                status = _NO_USE if isinstance(error, TooSlow | _Unusable) else made[0].status
+                return Journaled(status=status, error=str(error), cost=made[0].cost)
+            return Journaled(status=200, text=text, cost=made[0].cost)
+
+        return await self._reply(call, _signature(question), send)
 
     async def answer(self, call: Call, prompt: Prompt) -> Journaled:
         wire, known_as = prompt.request.envelope.wire, upstream_model(call.upstream, call.model)
@@ -151,6 +170,19 @@ class Live:
             raise UsageError(f"The run stopped at a call to {call.model}: {cause} The same command resumes it.")
         self.journal.add(reply)
         return reply
+
+
+def _signature(question: Question) -> bytes:
+    """Saved journals are keyed by this, so its form is fixed: any other field is added only where it is set."""
+    values = ((item.name, getattr(question, item.name)) for item in fields(question))
+    named = ", ".join(f"{name}={value!a}" for name, value in values if name in _KEY_FIELDS or value)
+    return f"Question({named})".encode()
+
+
+def _text_of(reply: Journaled) -> str:
+    if reply.error:
+        raise CallFailed(reply.error)
+    return reply.text
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """An evaluation's results as JSON, the tables that show them, and the checks that can fail a CI job."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from gateway.errors import UsageError
 from gateway.evaluation.cases import EXAMPLE, Suite
 from gateway.evaluation.records import read_json
 from gateway.evaluation.slots import PLUMBING
-from gateway.evaluation.tally import Tally
+from gateway.evaluation.tally import Scored, Tally
 from middleware.codec import Json
 
 PLACEHOLDER = "No model was called: a summary is priced at its usual length, but keeps nothing."
@@ -27,12 +27,14 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Json:
+def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None, judge: str | None = None) -> Json:
     modes = [tally.traffic() | tally.quality() for tally in tallies]
-    notes = ([_LEXICAL] if any(row["asked"] for row in modes) else []) if model else [PLACEHOLDER]
+    notes = _answer_notes([item for tally in tallies for item in tally.items], judge) if model else [PLACEHOLDER]
     notes += [PLUMBING] if not model and any(row["task_state"] for row in modes) else []
     if unscored := sum(case.unscored for case in suite.cases):
         notes.append(f"Cases with no labels, such as `evidence` or `points`, and so no score: {unscored:,}.")
+    if unquoted := sum(question.quotes == [] and not question.docs for question in suite.questions):
+        notes.append(f"Kept is measured on `quotes`. Questions with none, which it leaves out: {unquoted:,}.")
     notes += (
         traffic_notes(modes) + ([_PASSAGES] if suite.documents else []) + ([_SHORT] if suite.name == EXAMPLE else [])
     )
@@ -41,12 +43,22 @@ def results_of(suite: Suite, tallies: Sequence[Tally], model: str | None) -> Jso
         "cases_digest": suite.digest,
         "conversations": len(suite.cases),
         "model": model,
+        "judge": judge if any(item.judged for tally in tallies for item in tally.items) else None,
         "budget": tallies[0].budget,
         "notes": notes,
         "modes": modes,
         "topics": tallies[0].topics(),
         "items": {tally.mode: [asdict(item) for item in tally.items] for tally in tallies},
     }
+
+
+def _answer_notes(items: Sequence[Scored], judge: str | None) -> list[str]:
+    notes = [_LEXICAL] if any(item.answer and not (item.judged or item.no_verdict) for item in items) else []
+    if judged := sum(item.judged for item in items):
+        notes.append(f"Answers that {judge} judged by their rubric: {judged:,}. Its calls are not in the bill.")
+    if causes := [item.no_verdict for item in items if item.no_verdict]:
+        notes.append(f"Answers with no verdict, and so no score: {len(causes):,}. The first: {causes[0]}.")
+    return notes
 
 
 def traffic_notes(modes: list[Json]) -> list[str]:
@@ -94,6 +106,7 @@ def traffic_table(title: str, modes: list[Json]) -> Table:
         "Cost": lambda row: "-" if row["dollars"] is None else f"${row['dollars']:,.3f}",
         "Bill": lambda row: ratio(row["bill"]),
         "Facts kept": lambda row: percent(row["facts_kept"]),
+        "Kept": lambda row: percent(row.get("kept")),
     }
     return table(title, modes, columns)
 
@@ -189,15 +202,18 @@ def _figures(row: Json, results: Json) -> dict[str, Any]:
     return {**own, **topics, "slot_recall": (row.get("task_state") or {}).get("slot_recall")}
 
 
-def read_baseline(path: Path, suite: Suite, modes: Sequence[str]) -> Json:
-    """Checked before the run, which may be long and cost money."""
+def read_baseline(path: Path, suite: Suite, modes: Sequence[str]) -> tuple[Json, Suite]:
+    """The baseline, and the cases as it read them. Checked before the run, which may be long and cost money."""
     written: Json = read_json(path)
     try:
         baseline = msgspec.convert(written, _Baseline)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is not a results.json of `eval`: {error}.") from None
     if baseline.cases_digest != suite.digest:
+        # One that was saved before quotes and rubrics were read still holds, for the cases without them.
+        suite = suite.with_questions(lambda question: replace(question, quotes=None, rubric=[]))
+    if baseline.cases_digest != suite.digest:
         raise UsageError(f"{path} was measured on other cases. Make a new baseline from these.")
     if set(modes).isdisjoint(measured := [row.mode for row in baseline.modes]):
         raise UsageError(f"{path} has none of this run's modes; it has {', '.join(measured)}.")
-    return written
+    return written, suite

@@ -36,12 +36,14 @@ def mentions(text: str, spellings: Iterable[str]) -> bool:
 
 
 def information_kept(question: Probe, rewrite: Rewrite) -> float | None:
-    """The evidence and documents in the prompt. A question that names neither is scored by its points."""
-    prompt, evidence, docs = rewrite.prompt, question.evidence, question.docs
+    """The evidence and documents in the prompt. With neither, the points, unless the set is scored by quotes."""
+    prompt, docs = rewrite.prompt, question.docs
+    evidence = question.evidence if question.quotes is None else question.quotes
     if evidence or docs:
         found = share_present(evidence, prompt) * len(evidence) + len(retrieved(rewrite).intersection(docs))
         return found / (len(evidence) + len(set(docs)))
-    if not (wanted := question.points or ([question.answers] if question.answers else [])):
+    wanted = question.points or ([question.answers] if question.answers else [])
+    if not wanted or question.quotes is not None:
         return None
     text = folded(prompt_text(prompt))
     return fmean(mentions(text, point) for point in wanted)
@@ -56,7 +58,7 @@ def retrieved(rewrite: Rewrite) -> set[str]:
 def answer_score(question: Probe, answer: str) -> float | None:
     """The share of the points that it mentions, or else of the closest reference answer's words."""
     text = folded(answer)
-    if mentions(text, question.avoid):
+    if mentions(text, question.avoid) or (question.rubric and not text):
         return 0.0
     if question.points:
         return fmean(mentions(text, point) for point in question.points)
@@ -67,6 +69,11 @@ def answer_score(question: Probe, answer: str) -> float | None:
     said = set(terms(text))
     references = (set(terms(folded(reference))) for reference in question.answers)
     return max((len(words & said) / len(words) for words in references if words), default=0.0)
+
+
+def needs_judge(question: Probe, answer: str) -> bool:
+    """An answer that is empty, or says what it must avoid, scores 0 whatever a judge would say."""
+    return bool(question.rubric and answer.strip()) and not mentions(folded(answer), question.avoid)
 
 
 def reused_values(dialogue: Dialogue) -> dict[int, list[str]]:

@@ -32,6 +32,9 @@ class Scored:
     score: float | None = None
     #: Why the upstream gave no answer.
     refusal: str | None = None
+    #: Whether a judge gave the score, and why not if one was asked.
+    judged: bool = False
+    no_verdict: str | None = None
 
 
 @dataclass

@@ -19,6 +19,8 @@ SHORTEST_HISTORY = _LADDER[0]
 _STEP = 50
 # A smaller gain is not worth paying for, and is seldom more than noise.
 _NEGLIGIBLE = 0.01
+#: Unless the operator names a share: what the choice should keep, and what it must.
+GOOD_SHARE, LEAST_SHARE = 0.8, 0.5
 
 
 @dataclass
@@ -83,6 +85,19 @@ def knee(curve: Sequence[Trial]) -> Trial:
         return gained - (point.bill - first.bill) * (last.quality - first.quality)
 
     return max(reversed(curve), key=height)
+
+
+def cheapest_keeping(measured: Sequence[Trial], share: float) -> Trial | None:
+    enough = (candidate for candidate in measured if candidate.quality >= share)
+    return min(enough, key=lambda candidate: (round(candidate.bill, 2), -candidate.quality), default=None)
+
+
+def default_choice(measured: Sequence[Trial]) -> Trial | None:
+    """The knee, or more if that keeps too little. A curve has a knee even where every point of it is useless."""
+    curve = frontier(measured)
+    if (bend := knee(curve)).quality >= GOOD_SHARE:
+        return bend
+    return cheapest_keeping(measured, GOOD_SHARE) or cheapest_keeping(measured, max(curve[-1].quality, LEAST_SHARE))
 
 
 def as_yaml(name: str, definition: Json) -> str:
