@@ -50,6 +50,13 @@ class Wire(ABC):
     @abstractmethod
     def markable(self, data: Json, form: MarkerForm) -> bool: ...
 
+    @abstractmethod
+    def replace_arguments(self, data: Json, place: int, arguments: str) -> Json | None:
+        """`data` with new arguments for its call number `place`: JSON text, or a custom tool's raw input.
+
+        None where they may not change, as when a signature covers the call.
+        """
+
     def editable(self, data: Json) -> bool:
         """Whether the message's text may be replaced."""
         return True

@@ -34,6 +34,19 @@ class ChatCompletions(Wire):
         content.hidden += as_text(data.get("reasoning_content") or data.get("reasoning")) or _signed_text(data)
         return content
 
+    def replace_arguments(self, data: Json, place: int, arguments: str) -> Json | None:
+        if _signs_calls(data):
+            return None
+        if not (isinstance(calls := data.get("tool_calls"), list) and calls):
+            legacy = data.get("function_call")
+            return {**data, "function_call": {**legacy, "arguments": arguments}} if isinstance(legacy, dict) else None
+        call = calls[place]
+        for kind, field in (("function", "arguments"), ("custom", "input")):
+            if isinstance(call, dict) and isinstance(call.get(kind), dict) and isinstance(call[kind].get(field), str):
+                changed = {**call, kind: {**call[kind], field: arguments}}
+                return {**data, "tool_calls": [*calls[:place], changed, *calls[place + 1 :]]}
+        return None
+
     def without_thinking(self, data: Json) -> Json | None:
         if data.get("role") != "assistant":
             return None
@@ -50,6 +63,17 @@ class ChatCompletions(Wire):
     def markable(self, data: Json, form: MarkerForm) -> bool:
         role = data.get("role")
         return role != "function" and (role != "tool" or form == "cache_control")
+
+
+def _signs_calls(data: Json) -> bool:
+    """Gemini's signature covers a whole batch. Google, litellm and OpenRouter each put it in a place of their own."""
+    calls = data.get("tool_calls")
+    for holder in (data, *(calls if isinstance(calls, list) else ())):
+        if isinstance(holder, dict):
+            extras = as_text([holder.get("extra_content"), holder.get("provider_specific_fields")])
+            if "signature" in extras.lower() or "__thought__" in as_text(holder.get("id")):
+                return True
+    return "google-gemini" in as_text(data.get("reasoning_details"))
 
 
 def _is_thinking(part: Any) -> bool:

@@ -63,6 +63,12 @@ class Responses(Wire):
         droppable = kind in _TRANSIENT or kind.endswith("_call")
         return Content("assistant", hidden=hidden, essential=not droppable)
 
+    def replace_arguments(self, data: Json, place: int, arguments: str) -> Json | None:
+        field = {"function_call": "arguments", "custom_tool_call": "input"}.get(_kind(data))
+        if field is None or any("signature" in name or "encrypted" in name for name, value in data.items() if value):
+            return None
+        return {**data, field: arguments}
+
     def reply_cap(self, tokens: int, reasons: bool) -> Json:
         return {"max_output_tokens": tokens, "store": False}
 
