@@ -9,7 +9,7 @@ from gateway.engine.services import Services
 from gateway.reports import conversations
 from gateway.reports.explain import explanation
 from gateway.reports.export import CONTENT_TYPES, export, whole_request, with_iso_times
-from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.queries import LogFilter, dropped_rows, unrewritten_calls
 from gateway.reports.report import read_report
 from gateway.store.database import STORE_ERRORS
 from gateway.store.transcripts import transcript_of
@@ -40,7 +40,10 @@ async def _owner(request: web.Request) -> conversations.Owner:
 async def stats(request: web.Request) -> web.Response:
     database = (await current(request)).database
     report = await read_report(database, LogFilter.parse(request.query))
-    return json_response({**report.as_json(), "dropped_log_rows": await dropped_rows(database)})
+    figures = {**report.as_json(), "dropped_log_rows": await dropped_rows(database)}
+    if unrewritten := await unrewritten_calls(database):
+        figures["unrewritten_calls"] = unrewritten
+    return json_response(figures)
 
 
 @routes.get("/admin/logs")

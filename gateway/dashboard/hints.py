@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from gateway.engine.services import Services
 from gateway.reports.amounts import money, percent
 from gateway.reports.explain import Fate
-from gateway.reports.queries import dropped_rows, latest_failure
+from gateway.reports.queries import dropped_rows, latest_failure, unrewritten_calls
 from gateway.reports.report import Report
 from gateway.store.memos import SUMMARY as SUMMARY
 from gateway.upstream.catalog import GUESS
@@ -57,6 +57,9 @@ async def overview_hints(services: Services, report: Report) -> list[Hint]:
         found.append(Hint("bad", "The log cannot be written, so new rows are waiting.", cause=services.writer.problem))
     if dropped := await dropped_rows(services.database):
         found.append(Hint("warn", f"{dropped:,} log rows were dropped.", "They are missing from these figures."))
+    for api, count in (await unrewritten_calls(services.database)).items():
+        advice = "They are not in the log. Have the client use Chat Completions, Responses or Messages, over HTTP."
+        found.append(Hint("info", f"{count:,} model calls have passed with no rewrite: {api}.", advice))
     return sorted(found, key=lambda hint: ("bad", "warn", "info").index(hint.level))
 
 

@@ -14,7 +14,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from gateway.store.database import Database, utc
 from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
 from gateway.store.schema import feedback, logs, meta, model_calls
-from gateway.store.writer import DROPPED
+from gateway.store.writer import DROPPED, UNREWRITTEN
 from middleware.codec import Json, printable
 from middleware.errors import ClientError
 
@@ -175,6 +175,12 @@ async def badly_rated(database: Database, limit: int | None) -> list[Json]:
 async def dropped_rows(database: Database) -> int:
     rows = await database.rows(select(meta.c.value).where(meta.c.name == DROPPED))
     return int(rows[0][0]) if rows else 0
+
+
+async def unrewritten_calls(database: Database) -> dict[str, int]:
+    """By API, since the database was made: model calls that passed with no mode and no log row."""
+    rows = await database.rows(select(meta).where(meta.c.name.startswith(UNREWRITTEN)).order_by(meta.c.name))
+    return {name.removeprefix(UNREWRITTEN): int(value) for name, value in rows}
 
 
 async def as_dicts(database: Database, query: Select[*tuple[Any, ...]]) -> list[Json]:

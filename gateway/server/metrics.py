@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.queries import LogFilter, dropped_rows, unrewritten_calls
 from gateway.reports.report import Figures, Report, read_lifetime, read_ratings
 from gateway.store.database import STORE_ERRORS
 from gateway.store.schema import HISTOGRAMS
@@ -37,6 +37,7 @@ async def metrics(request: web.Request) -> web.Response:
             await read_lifetime(database),
             await read_ratings(database, LogFilter()),
             await dropped_rows(database),
+            await unrewritten_calls(database),
         )
     except STORE_ERRORS:
         stored = None
@@ -46,7 +47,7 @@ async def metrics(request: web.Request) -> web.Response:
 
 @dataclass
 class _Scrape:
-    stored: tuple[Report, Report, int] | None
+    stored: tuple[Report, Report, int, dict[str, int]] | None
     writable: bool
     settings_valid: bool
 
@@ -55,12 +56,14 @@ class _Scrape:
         yield _family("gauge", "database_up", "Whether the log can be read and written.", [({}, database_up)])
         yield _family("gauge", "settings_valid", "Whether the settings file was accepted.", [({}, self.settings_valid)])
         if self.stored:
-            lifetime, ratings, dropped = self.stored
+            lifetime, ratings, dropped, unrewritten = self.stored
             yield from _request_families(lifetime)
             yield from _call_families(lifetime.total())
             rated = [({"mode": m, "rating": r}, f[r]) for m, f in ratings.by_mode().items() for r in ("good", "bad")]
             yield _family("gauge", "feedback", "Rated requests that are in the log now.", rated)
             yield _family("counter", "dropped_log_rows", "Rows lost to a full queue.", [({}, dropped)])
+            passed: Samples = [({"api": api}, count) for api, count in unrewritten.items()]
+            yield _family("counter", "unrewritten_calls", "Model calls in an API that no mode applies to.", passed)
 
 
 def _request_families(lifetime: Report) -> Iterator["Metric"]:

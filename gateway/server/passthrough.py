@@ -13,6 +13,7 @@ from gateway.config import Config
 from gateway.config.aliases import resolve_alias
 from gateway.engine.services import Services
 from gateway.server.model_list import MODELS_PATH, list_models
+from gateway.server.unrewritten import api_of, is_socket, refuse_bypassing_socket
 from gateway.upstream.transport import TRANSPORT_ERRORS, HttpReply, address
 from gateway.web.bodies import pump, read_body
 from gateway.web.errors import upstream_failure
@@ -45,10 +46,13 @@ async def pass_through(services: Services, request: web.BaseRequest) -> web.Stre
             body = await read_body(request, config.settings.max_body_bytes)
             body = await compute(len(body) > MIB, _route_by_model, call, body)
     check_access(request, call)
+    refuse_bypassing_socket(request, call)
+    if api := api_of(request):
+        services.writer.count_unrewritten(api)
     try:
         if call.upstream.litellm is not None:
             return await _through_litellm(services, request, call, body)
-        if request.headers.get("Upgrade", "").lower() == "websocket":
+        if is_socket(request):
             return await _relay_socket(services, request, call)
         return await _relay(services, request, call, body)
     except TRANSPORT_ERRORS as error:

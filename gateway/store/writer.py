@@ -1,7 +1,7 @@
 """The log's one writer. Requests only append to its queue; rows are dropped, and counted, when that is full."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -25,7 +25,8 @@ from middleware.wire.answer import Answer
 
 FLUSH_SECONDS = 0.5
 QUEUE_BYTES = 256 * MIB
-DROPPED = "dropped_log_rows"
+#: Counters in the table `meta`. The second is followed by the name of an API.
+DROPPED, UNREWRITTEN = "dropped_log_rows", "unrewritten_calls:"
 #: Held shared by writers and exclusively by deletions, so that no link is deleted while one is added to it.
 CONTENT_LOCK = 0x6374_7802
 # A batch takes a fixed number of turns of the event loop, so a small one falls behind when those are long.
@@ -55,7 +56,7 @@ class LogWriter:
         self._fresh: list[Exchange] = []
         self._bytes = self._fresh_bytes = 0
         self._flushing = asyncio.Lock()
-        self._unsaved_drops = 0
+        self._unsaved_counts: Counter[str] = Counter()
         self.dropped = 0
         #: Why the last write failed, until one succeeds.
         self.problem: str | None = None
@@ -75,6 +76,9 @@ class LogWriter:
     def record_model_call(self, own: OwnCall) -> None:
         self._add(_Entry(_ROW_BYTES // 4, model_call=model_call_row(self._database, own)))
 
+    def count_unrewritten(self, api: str) -> None:
+        self._unsaved_counts[UNREWRITTEN + api] += 1
+
     async def run(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
             await pause(stopping, FLUSH_SECONDS)
@@ -87,7 +91,7 @@ class LogWriter:
         async with self._flushing:
             self._queue_fresh()
             left, size = len(self._queue), _BATCH_ROWS
-            while left > 0 or self._unsaved_drops:
+            while left > 0 or self._unsaved_counts:
                 batch = list(islice(self._queue, min(size, left)))
                 try:
                     await self._write(batch)
@@ -136,7 +140,7 @@ class LogWriter:
 
     def _drop(self) -> None:
         self.dropped += 1
-        self._unsaved_drops += 1
+        self._unsaved_counts[DROPPED] += 1
 
     def _report(self, problem: str | None) -> None:
         if problem != self.problem:
@@ -144,7 +148,7 @@ class LogWriter:
         self.problem = problem
 
     async def _write(self, batch: list[_Entry]) -> None:
-        database, drops = self._database, self._unsaved_drops
+        database, counts = self._database, self._unsaved_counts.copy()
         async with database.write() as connection:
             await database.lock(connection, CONTENT_LOCK, shared=True)
             await self._ledger.settle(connection, [(e.row, e.unsettled) for e in batch if e.row and e.unsettled])
@@ -152,11 +156,11 @@ class LogWriter:
             details = database.inserts(schema.details, [e.detail for e in batch if e.detail])
             rows = self._totals.inserts([e.row for e in batch if e.row], [e.model_call for e in batch if e.model_call])
             await database.run(connection, content + details + rows)
-            if drops:
-                await self._count_drops(connection, drops)
-        self._unsaved_drops -= drops
+            for name, count in sorted(counts.items()):
+                await self._count(connection, name, count)
+        self._unsaved_counts -= counts
 
-    async def _count_drops(self, connection: AsyncConnection, drops: int) -> None:
-        total = {"value": cast(cast(schema.meta.c.value, Integer) + drops, Text)}
-        statement = self._database.insert(schema.meta).values(name=DROPPED, value=str(drops))
+    async def _count(self, connection: AsyncConnection, name: str, count: int) -> None:
+        total = {"value": cast(cast(schema.meta.c.value, Integer) + count, Text)}
+        statement = self._database.insert(schema.meta).values(name=name, value=str(count))
         await connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=total))
