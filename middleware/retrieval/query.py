@@ -99,4 +99,4 @@ def make_query(question: str, before: Sequence[tuple[str, str]], synonyms: Synon
 
 
 def _same_subject(question: str, before: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
-    return () if relation(question, [text for _, text in before]) == "switch" else before
+    return () if relation(question, [text for _, text in before]) in ("switch", "stands_alone") else before

@@ -6,23 +6,30 @@ from msgspec.structs import replace
 
 from middleware.history.conversation import Conversation
 from middleware.layers.needs import Gathered
-from middleware.text.topics import relation
+from middleware.text.topics import Relation, relation
 
 
 def with_topic(conversation: Conversation, gathered: Gathered, clears: bool) -> Gathered:
     """A switch matters only to retrieval, to a task, and where it `clears` the history."""
     task, turn = gathered.task, conversation.current_turn
-    # The extractor has read this turn, and it is part of the task.
-    in_task = task is not None and task.status == "active" and task.end > turn
-    if conversation.turns and (gathered.collections or task) and not in_task and opens_new_topic(conversation, turn):
-        gathered = replace(gathered, new_topic=True)
+    # An extractor that has read this turn knows whether it is part of the task, or beside it.
+    status = task.status if task is not None and task.end > turn else None
+    if conversation.turns and (gathered.collections or task) and status != "active":
+        found = _relation_at(conversation, turn)
+        # It knows nothing of passages, though, and the note disowns those too.
+        aside = status == "paused" and not gathered.collections and found != "follow_up"
+        gathered = replace(gathered, new_topic=found == "switch" or aside)
     return replace(gathered, cleared=last_topic_switch(conversation)) if clears else gathered
 
 
 def opens_new_topic(conversation: Conversation, turn: int) -> bool:
+    return _relation_at(conversation, turn) == "switch"
+
+
+def _relation_at(conversation: Conversation, turn: int) -> Relation:
     earlier = conversation.messages[max(turn - 6, conversation.lead) : turn]
     spoken = [message.text for message in earlier if message.role in ("user", "assistant")]
-    return relation(conversation.messages[turn].text, spoken) == "switch"
+    return relation(conversation.messages[turn].text, spoken)
 
 
 def last_topic_switch(conversation: Conversation) -> int:
