@@ -4,6 +4,7 @@ import re
 
 from middleware.routing.modes import AUTO, Modes, normalise
 from middleware.routing.rules import Routing
+from middleware.text.intent import is_small_talk
 
 _NAMES = {
     AUTO: ("normal", "default", "automatic", "自动", "普通", "默认", "正常"),
@@ -18,21 +19,32 @@ _NAMES = {
     "summary": ("摘要", "总结"),
     "task": ("任务",),
 }
-_REQUEST = re.compile(
-    r"(?:^|[.!,;]\s+)(?:(?:please|now|ok|okay|let['’]?s|can you|could you|can we)\s+)*"
+_COMMAND = re.compile(
+    r"(?:(?:please|now|next|then|ok|okay|let['’]?s|(?:can|could|would) (?:you|we)|i(?: want|['’]d like) to),?\s+)*"
     r"(?:(?P<leave>exit|leave|quit|stop|end|turn off|disable)|(?:switch|change|go)(?: back)? (?:in)?to|enter|use"
     r"|enable|turn on|start|activate)\s+(?:the\s+)?(?P<name>[\w -]{1,40}?)\s+mode\b"
-    r"|(?:^|[，。！,\s])(?:请|现在|帮我|我们|麻烦|我想|我要)*(?:(?P<leave_zh>退出|关闭|结束)|开启|打开|进入|启用|使用|切换[到成为回]?|换[到成])"
-    r"(?P<name_zh>[\w ]{1,20}?)模式",
+    r"(?:,? (?:please|now|again|for me|from now on))*"
+    r"|(?:请|现在|接下来|帮我|我们|麻烦|我想|我要)*(?:(?P<leave_zh>退出|关闭|结束)|开启|打开|进入|启用|使用|切换[到成为回]?|换[到成])"
+    r"(?P<name_zh>[\w ]{1,20}?)模式(?:吧|好吗|可以吗)?",
     re.IGNORECASE,
 )
-# A switch is said up front; the same words deep in a pasted document are not the user's.
+# A command may go on to what the user wants the mode for, or hand over code.
+_PURPOSE = re.compile(
+    r"(?:,? and |[.,:;!，。：；！]\s*|\n\s*)(?:(?:please|now|then|请|然后) ?)?"
+    r"(?:```|(?:i|we) (?:need|want|have)\b|i['’]d like\b|let['’]?s\b|(?:give|help|show) (?:me|us)\b"
+    r"|(?:suggest|list|review|compare|brainstorm)\b|[帮给]我|我们?[想要需来])",
+    re.IGNORECASE,
+)
+_ABOUT_THE_WORDS = re.compile(
+    r"\b(?:translat|grammar|sentence|phrase|wording|proofread|means?\b|above)|翻译|语法|[这那]句|意思|上面",
+    re.IGNORECASE,
+)
+_QUOTES = re.compile("[\"“”‘`「『>:：]|(?<!\\w)'")
 _OPENING = 200
 
 
 def spoken_mode(text: str, routing: Routing, modes: Modes) -> str | None:
-    opening = text[:_OPENING]
-    if ("mode" not in opening.lower() and "模式" not in opening) or not (match := _REQUEST.search(opening)):
+    if (match := _command(text)) is None:
         return None
     said = normalise(match["name"] or match["name_zh"])
     for allowed in routing.spoken:
@@ -46,3 +58,16 @@ def spoken_mode(text: str, routing: Routing, modes: Modes) -> str | None:
         if said in map(normalise, names):
             return AUTO if match["leave"] or match["leave_zh"] else mode.name
     return None
+
+
+def _command(text: str) -> re.Match[str] | None:
+    """The message must itself be the command. The same words in a quotation or a manual are only mentioned."""
+    opening = text[:_OPENING].strip()
+    if ("mode" not in opening.lower() and "模式" not in opening) or not (match := _COMMAND.search(opening)):
+        return None
+    before, after = opening[: match.start()], opening[match.end() :]
+    if _QUOTES.search(before) or not is_small_talk(before):
+        return None
+    if len(text) <= _OPENING and is_small_talk(after):
+        return match
+    return match if _PURPOSE.match(after) and not _ABOUT_THE_WORDS.search(after) else None
