@@ -11,6 +11,7 @@ from middleware.routing.modes import AUTO, Mode, Modes
 from middleware.routing.rules import Routing, Rule
 from middleware.routing.spoken import spoken_mode
 from middleware.text.intent import compares, refers_back
+from middleware.text.text_protocol import STEADY_RUN
 
 _DOCUMENT_TOKENS = 1600
 _NEARLY_FULL = 0.9
@@ -145,7 +146,8 @@ class Router:
                         state = state._replace(agent=False)
                 elif conversation.is_result(index):
                     state = state._replace(result_tokens=state.result_tokens + conversation.messages[index].tokens)
-                    if not state.agent and _tool_share(state, conversation, index + 1) >= _AGENT_SHARE:
+                    mostly_tools = _tool_share(state, conversation, index + 1) >= _AGENT_SHARE
+                    if mostly_tools and not state.agent and not _may_be_pasted(conversation, index):
                         state = state._replace(agent=True)
             return state
 
@@ -170,6 +172,12 @@ def _own_collections(mode: Mode, gathered: Gathered) -> tuple[Need, ...]:
     if mode.name != "rag" or gathered.collections:
         return ()
     return early_needs(mode, Brief(mode.definition.collections, expects_tasks=False))
+
+
+def _may_be_pasted(conversation: Conversation, index: int) -> bool:
+    """Output in a user message shows an agent only once it has come several times in a row."""
+    steps = (index - conversation.turn_of(index)) // 2
+    return conversation.messages[index].role == "user" and steps < STEADY_RUN
 
 
 def _tool_share(state: _Earlier, conversation: Conversation, end: int) -> float:
