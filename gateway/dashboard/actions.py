@@ -140,6 +140,7 @@ async def erase(services: Services, tenant: str | None, session: str | None = No
         return await deletion.delete_session(database, *await conversations.find_owner(database, session, tenant))
     finally:
         services.jobs.forget()
+        services.knowledge.forget()
 
 
 def _content(block: str) -> list[str]:

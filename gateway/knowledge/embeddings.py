@@ -34,31 +34,22 @@ class _Embedded(Answered):
 class Embeddings:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
-        self._known: ByteCache[bytes, Vectors] = ByteCache(48 * MIB)
+        self.forget()
 
     async def of_question(self, call: Call, settings: EmbeddingSettings, text: str) -> Vectors:
-        vector: Vectors = (await self._remembered(call, settings, [settings.query_prefix + text], QUICK_SECONDS))[0]
+        known, text = self._questions, settings.query_prefix + text
+        key = fingerprint(f"{call.tenant}\0{settings.space}".encode(), text.encode("utf-8", "replace"))
+        if (vector := known.get(key)) is None:
+            vector = (await self._embed(call, settings, [text], QUICK_SECONDS))[0]
+            known.put(key, vector, vector.nbytes + 150)
         return vector
-
-    async def of_turns(self, call: Call, settings: EmbeddingSettings, texts: Sequence[str]) -> Vectors:
-        """Only texts not seen before go to the model."""
-        prefixed = [settings.passage_prefix + text for text in texts]
-        return await self._remembered(call, settings, prefixed, _BATCH_SECONDS)
 
     async def of_passages(self, call: Call, settings: EmbeddingSettings, texts: Sequence[str]) -> Vectors:
         return await self._embed(call, settings, [settings.passage_prefix + text for text in texts], _BATCH_SECONDS)
 
-    async def _remembered(self, call: Call, settings: EmbeddingSettings, texts: list[str], timeout: float) -> Vectors:
-        scope = f"{call.tenant}\0{settings.space}".encode()
-        keys = {text: fingerprint(scope, text.encode("utf-8", "replace")) for text in texts}
-        found = {text: vector for text, key in keys.items() if (vector := self._known.get(key)) is not None}
-        missing = [text for text in keys if text not in found]
-        for start in range(0, len(missing), settings.batch):
-            batch = missing[start : start + settings.batch]
-            for text, vector in zip(batch, await self._embed(call, settings, batch, timeout), strict=True):
-                found[text] = vector.copy()
-                self._known.put(keys[text], found[text], vector.nbytes + 150)
-        return np.stack([found[text] for text in texts])
+    def forget(self) -> None:
+        """A call that is under way writes to the cache that it began with."""
+        self._questions: ByteCache[bytes, Vectors] = ByteCache(16 * MIB)
 
     async def _embed(self, call: Call, settings: EmbeddingSettings, texts: list[str], timeout: float) -> Vectors:
         texts = [printable(call.redact(text)) for text in texts]

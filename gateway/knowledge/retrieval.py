@@ -1,24 +1,21 @@
 """Passages and similarities for one request. Whatever fails here, the request goes on with a warning."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
-
-import numpy as np
 
 from gateway.background import Tasks, compute
 from gateway.call import Call
 from gateway.config import Config
-from gateway.config.knowledge import EmbeddingSettings
 from gateway.knowledge.embeddings import Embeddings
 from gateway.knowledge.remote import Remote
 from gateway.knowledge.search import Found, Search
 from gateway.knowledge.service import DEFAULT
-from gateway.knowledge.vector_index import Vectors
+from gateway.knowledge.turn_vectors import TurnVectors
 from gateway.store.database import Database
+from gateway.store.turn_vectors import StoredVectors
 from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.transport import Transport
-from middleware.cache import MIB, ByteCache
 from middleware.history.conversation import Conversation
 from middleware.layers.decisions import Searched
 from middleware.layers.needs import SimilarityNeed
@@ -44,8 +41,8 @@ class Retrieval:
         self._tasks = tasks
         self._offline = offline
         self._synonyms: tuple[Config, Synonyms] | None = None
-        self._old_turns: ByteCache[Hashable, Vectors] = ByteCache(32 * MIB)
-        self._embedding: dict[Hashable, asyncio.Task[Vectors]] = {}
+        self._stored = StoredVectors(database) if database and not offline else None
+        self._turns = TurnVectors(self.embeddings, self._stored, tasks)
 
     async def passages(
         self, call: Call, conversation: Conversation, names: tuple[str, ...]
@@ -85,33 +82,17 @@ class Retrieval:
     async def similarities(self, call: Call, need: SimilarityNeed) -> list[float] | None:
         model = call.config.settings.knowledge.embedding
         assert model is not None
-
-        async def compared() -> list[float]:
-            question = await self.embeddings.of_question(call, model, need.question)
-            turns = await self._vectors_of_turns(call, model, (need.key, model.space), need.texts)
-            return await asyncio.to_thread(lambda: list((turns.astype(np.float32) @ question).tolist()))
-
         problems: list[str] = []
         failure = "old turns were recalled by words alone"
-        found = await self._search.attempt(call, compared(), failure, problems)
+        found = await self._search.attempt(call, self._turns.similarities(call, model, need), failure, problems)
         for problem in problems:
             call.warn(problem)
         return found
 
-    async def _vectors_of_turns(
-        self, call: Call, model: EmbeddingSettings, key: Hashable, texts: Sequence[str]
-    ) -> Vectors:
-        """Requests that come while a cut's turns are being embedded wait for the same work."""
-        if (turns := self._old_turns.get(key)) is not None:
-            return turns
-        if call.calls_nothing:
-            return await self.embeddings.of_turns(call, model, texts)
-        if (task := self._embedding.get(key)) is None:
-            task = self._embedding[key] = self._tasks.spawn(self.embeddings.of_turns(call, model, texts))
-            task.add_done_callback(lambda _: self._embedding.pop(key))
-        turns = await asyncio.shield(task)
-        self._old_turns.put(key, turns, turns.nbytes)
-        return turns
+    def forget(self) -> None:
+        """Drops the vectors of conversations from memory. Work under way keeps the old caches, which end with it."""
+        self.embeddings.forget()
+        self._turns = TurnVectors(self.embeddings, self._stored, self._tasks)
 
     def _may_search(self, call: Call, name: str) -> bool:
         tenants = call.config.settings.knowledge.restricted.get(name)

@@ -37,3 +37,8 @@ class Knowledge:
             module = await asyncio.to_thread(import_module, "gateway.knowledge.retrieval")  # numpy is slow to import
             self._retrieval = self._retrieval or module.Retrieval(*self._parts)
         return self._retrieval
+
+    def forget(self) -> None:
+        """After a deletion."""
+        if self._retrieval:
+            self._retrieval.forget()

@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from gateway.config.settings import LogSettings
 from gateway.store.database import Database, utc
 from gateway.store.feedback import PENDING_SECONDS, RATES_REQUEST
+from gateway.store.memos import VECTOR
 from gateway.store.schema import details, feedback, links, logs, memos, messages, model_calls, sessions
 from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Rollup
 from gateway.store.writer import CONTENT_LOCK
@@ -30,6 +31,8 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
         await _delete_rows(database, tally.totals, (tally.totals.c.number <= 0) & (tally.totals.c.period != LIFETIME))
     overdue = feedback.c.created_at < utc(time.time() - PENDING_SECONDS)
     await _delete_rows(database, feedback, overdue & ~exists().where(RATES_REQUEST))
+    # Vectors are large, so `max_rows` bounds them too.
+    await _delete_rows(database, memos, (memos.c.created_at < cutoff) & (memos.c.kind == VECTOR))
     if settings.retention_days:
         expired = utc(time.time() - settings.retention_days * 86400)
         await _delete_rows(database, memos, memos.c.created_at < expired)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from gateway.call import Call
 from gateway.store.database import Database
 
-SUMMARY = "summary"
+SUMMARY, VECTOR = "summary", "vector"
 _UNFINISHED = "key = :key AND variant = :variant AND value IS NULL"
 
 
