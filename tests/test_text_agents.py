@@ -68,3 +68,9 @@ async def test_a_person_who_pastes_errors_stays_in_a_chat(gateway, pasted):
 @pytest.mark.parametrize("loop", [shell_loop, bare_loop])
 async def test_a_run_of_outputs_is_an_agents(gateway, loop):
     assert (await gateway.dry_run([user("Fix it."), *loop(12)], budget=1000))["mode"] == "agent"
+
+
+async def test_a_printed_readme_does_not_end_a_steady_run(gateway):
+    readme = [assistant("```bash\ncat README\n```"), user("This is how we build it.\n\n    make -j4\n")]
+    await gateway.chat([user("Fix it."), *bare_loop(STEADY_RUN), *readme])
+    assert (await gateway.logs())[0]["question"] == "Fix it."

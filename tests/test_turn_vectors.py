@@ -13,9 +13,9 @@ from gateway.store.deletion import apply_retention
 from tests.support.conversations import assistant, chat, user
 from tests.test_knowledge import calls_for, embeddings
 
-FACT = "The beagle is ready for collection."
+FACT = "Refunds go out on Mondays."
 # In a reply, which only recall brings back.
-MESSAGES = [*chat(10), user("Any news?"), assistant(FACT), *chat(90, seed=1), user("Which pet is mine?")]
+MESSAGES = [*chat(10), user("Any news?"), assistant(FACT), *chat(90, seed=1), user("When am I reimbursed?")]
 SETTINGS = {"knowledge": {"embedding": {"model": "e"}}}
 
 
@@ -122,12 +122,14 @@ async def test_a_locked_database_costs_no_recall(start, upstream, db):
 
 async def test_a_model_that_changes_its_size_is_asked_again(start, upstream):
     def longer(request, seen):
-        data = json.loads(embeddings(request, seen).text)["data"]
+        if (usual := embeddings(request, seen)) is None:
+            return None
+        data = json.loads(usual.text)["data"]
         return web.json_response({"data": [{**item, "embedding": [*item["embedding"], 0]} for item in data]})
 
     gateway = await start(**SETTINGS)
     await ask(gateway)
     await gateway.restart()
-    upstream.on_other, messages = longer, [*MESSAGES[:-1], user("What pet is ours?")]
+    upstream.on_other, messages = longer, [*MESSAGES[:-1], user("Will I be reimbursed?")]
     assert "changed in size" in await ask(gateway, messages)
     assert await ask(gateway, messages) is None and FACT in upstream.last.text

@@ -180,4 +180,5 @@ class Conversation:
         last = self.results[-1] if self.results else -1
         under_way = last >= 0 and last == self._previous - 1 and self.messages[last].role == "user"
         previous = self.messages[last].text if under_way else None
-        return is_tool_output(self.messages[self._previous].text, message.text, previous)
+        steps = len(self.results) - bisect_right(self.results, self.turns[-1]) if under_way else 0
+        return is_tool_output(self.messages[self._previous].text, message.text, previous, steps)
