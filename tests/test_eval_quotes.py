@@ -35,6 +35,12 @@ async def test_kept_is_the_share_of_quotes_and_a_question_with_none_is_not_score
     assert tuned.json["chosen"]["quality"] == 0.5
 
 
+async def test_a_quote_may_be_typed_with_plain_spaces_and_apostrophes(command, tmp_path):
+    case = {"messages": [user("Mind, I can’t eat\u00a0shellfish.")], "quotes": "I can't eat shellfish"}
+    file = write_lines(tmp_path / "c.jsonl", [case])
+    assert (await command("eval", file, "--mode", "off", *SMALL)).modes["off"]["kept"] == 1
+
+
 async def test_empty_quotes_alone_leave_a_set_to_its_evidence(command, tmp_path):
     file = write_lines(tmp_path / "c.jsonl", [locker_case(quotes=[])])
     assert (await command("eval", file, "--mode", "off", *SMALL)).modes["off"]["kept"] == 1

@@ -23,6 +23,7 @@ _EXAMPLE_FILE = Path(__file__).parents[1] / "examples" / "cases.jsonl"
 #: The shipped conversations are short, so modes differ on them only under a small budget.
 EXAMPLE_BUDGET = 1500
 _REQUEST_FIELDS = ("model", "tools", "functions", "tool_choice", "response_format", "instructions")
+_AS_TYPED = str.maketrans("‘’“”\u00a0\u202f\u3000\n\t", "''\"\"     ")
 _QUOTED = ("question", "quotes")
 Scalar = str | int | float
 
@@ -262,9 +263,14 @@ def _evidence(record: Record, dialogue: Dialogue, item: int | str) -> str:
 
 
 def _quote(record: Record, dialogue: Dialogue, text: str, label: str) -> str:
-    if not text.strip() or not any(text in content.transcript() for content in dialogue.contents):
-        raise record.error(f"the {label} {text[:60]!r} is in none of the messages")
-    return text
+    """As a message has it: whoever types a quote may use other spaces and quotation marks."""
+    said = [content.transcript() for content in dialogue.contents] if text.strip() else []
+    if any(text in message for message in said):
+        return text
+    for message in said:
+        if (start := message.translate(_AS_TYPED).find(text.translate(_AS_TYPED))) >= 0:
+            return message[start : start + len(text)]
+    raise record.error(f"the {label} {text[:60]!r} is in none of the messages")
 
 
 def _read_documents(path: Path) -> list[Document]:
