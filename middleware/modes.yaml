@@ -51,7 +51,7 @@ agent:
   description: The task, recent tool exchanges, stubs of old ones, a digest of the oldest.
   aliases: [tools]
   layers:
-    recent: {limit: 32000, roomy: 32000, truncation: stub, drop: 0.8}
+    recent: {limit: 32000, roomy: 32000, truncation: stub, drop: 0.9}
     digest: {limit: 800, floor: 300, priority: 80}
     facts: {limit: 300, floor: 100, priority: 70, speakers: [user, assistant]}
     recall: {limit: 1500, priority: 40, reserve: false}

@@ -12,7 +12,8 @@ from tests.support.process import ROOT
 
 #: Lowest first. A room imports only those before it. A loose module is a room of its own.
 ROOMS = {
-    "middleware": "errors codec cache schema prices text wire history cuts retrieval memory layers routing rewrite",
+    "middleware": "errors codec cache schema prices text wire history steps cuts retrieval memory layers routing "
+    "rewrite",
     "gateway": "errors background config call upstream store reports memory knowledge engine offline evaluation web "
     "dashboard server cli __main__",
 }

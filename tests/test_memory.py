@@ -338,12 +338,12 @@ async def test_an_agent_gets_stubs_except_for_exempt_tools_and_keeps_signatures(
     assert upstream.own_calls == []
 
 
-async def test_the_oldest_steps_become_a_digest_of_done_and_open(gateway, upstream):
+async def test_the_oldest_steps_become_a_digest_with_their_outcomes(gateway, upstream):
     broken = [assistant("```bash\nmake test\n```"), user("<returncode>2</returncode>\n<output>\n3 failed\n</output>")]
     await gateway.chat([user("Fix it."), *shell_loop(30), *broken, *shell_loop(30)], "agent", 2600)
     digest = block(upstream.last, "digest")
-    assert "[open, failed] make test" in digest
-    assert "[done] cat part" in digest
+    assert "[failed, exit code 2] make test -> 3 failed" in digest
+    assert "[ok] cat part" in digest
 
 
 async def test_a_finished_first_task_is_shown_as_answered(gateway, upstream):

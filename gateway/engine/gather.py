@@ -68,6 +68,8 @@ class Gatherer:
     request: Request
     #: The request's decisions so far, to which the account of each fetch is added.
     decisions: list[Decision]
+    #: The session's state is read, and not changed.
+    leaves_session: bool = False
     _session: SessionState = EMPTY
     _served: list[Need] = field(default_factory=list)
     _waited: float = 0
@@ -129,7 +131,7 @@ class Gatherer:
         if sessions is None:
             return _Served({})
         session = self._session = await sessions.for_request(call, need.session_id)
-        if call.mode and call.mode != session.mode and not call.dry_run:
+        if call.mode and call.mode != session.mode and not (call.dry_run or self.leaves_session):
             if not call.config.modes[call.mode].definition.untouched:
                 await sessions.remember(call, need.session_id, mode=call.mode)
         known = {"session_mode": session.mode, "notes": session.notes, "has_task_values": bool(session.task_values)}
@@ -140,7 +142,12 @@ class Gatherer:
         if not self.request.envelope.history_is_upstream:
             states = TaskStates(self.sources.jobs, self.sources.models)
             derived = await states.gather(call, self.request.conversation, need.always)
-        if sessions and call.session_id and derived != self._session.task and not call.calls_nothing:
+        if (
+            sessions
+            and call.session_id
+            and derived != self._session.task
+            and not (call.calls_nothing or self.leaves_session)
+        ):
             cleared: dict[str, Any] = {"task_values": {}} if derived and derived.ended else {}
             await sessions.remember(call, call.session_id, task=derived, **cleared)
         return _Served({"task": self._session.overriding(derived)})

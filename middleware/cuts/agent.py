@@ -1,37 +1,215 @@
-"""The policy for tool loops: old output becomes stubs, and only then are the oldest steps dropped.
+"""The policy for tool loops: the working set stays, other old output becomes stubs, and the oldest steps are dropped.
 
-A cut may fall after any finished tool exchange. Runs are often over before a broken cache is repaid, so below the
-overall budget a cut that is due waits until it should pay for itself.
+A cut is made at the message that passes a limit, and knows nothing that came later. It fills the room in order of need:
+required content, the working set, the latest steps whole, then stubs. What it leaves stands until the next cut.
+
+Runs are often over before a broken cache is repaid, so below the overall budget a cut waits until it should pay for
+itself. Under `auto` it waits until it is paid for already, since any step may be the last.
+
+A cut also comes early to bring back what a step relies on, or what one very large result pushed out.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
 
-from middleware.cuts import reduce
-from middleware.cuts.policy import Cut, Policy, Step
+from middleware.cuts.layout import Layout
+from middleware.cuts.pins import request_at
+from middleware.cuts.policy import AT_BUDGET, Cut, Policy, Step
+from middleware.cuts.window import Head, Window
+from middleware.cuts.working_set import Item, Kind, WorkingSet, working_set
 from middleware.wire.message import Message
+
+_AT_LIMIT = "older than a cut made at the mode's history limit"
+_TO_RESTORE = "older than a cut made to bring back the working set"
+# Of the room. Recent steps and stubs fill it no further, so that the next cut is far off.
+_FULLEST = 0.6
+_STUB_SHARE = 0.15
+# An item that the latest exchange relies on may take nearly all of it.
+_RELIED_ON_SHARE = 0.95
+_ROOMY_SPAN = 32_000
+
+
+class _Declined(NamedTuple):
+    """How far the cuts that might follow one have been weighed and found wanting. It only saves time."""
+
+    after: Head | None
+    limit: int = 0
+    position: int = 0
 
 
 class Agent(Policy):
-    reduction = "old tool output stubbed"
-
     def after(self, cut: Cut) -> Step:
+        conversation, end = self.conversation, len(self.conversation)
+        hard = self._hard(cut) - (cut.head.tokens if cut.head else 0)
+        forced = self._passes(cut, hard)
+        restoring = self._restoring(cut, min(forced + 1, end))
+        limit = self.room.recent - cut.head.tokens if cut.head else self.room.whole
+        chosen = self._chosen(cut, limit, restoring.head.seen - 1 if restoring and restoring.head else forced)
+        if (made := chosen or restoring) is None and forced < end:
+            made = self._cut(cut, forced + 1, AT_BUDGET)
+        if made is not None:
+            return Step(made.edge, made.cause, due=True, laid_out=made)
+        near = self._near(cut.edge, min(limit, hard)) and bool(conversation.cuts)
+        return Step(self._last_edge(cut, end) if near else None, AT_BUDGET, due=False, near=near)
+
+    def advance(self, cut: Cut, step: Step) -> Cut:
+        """A cut that is not due yet is only a forecast, since it depends on what comes before then."""
+        return step.laid_out or self._cut(cut, len(self.conversation), step.cause)
+
+    def fits(self, cut: Cut) -> bool:
+        return self._sent(cut, len(self.conversation)) <= self._hard(cut)
+
+    def forms(self, window: Window) -> dict[int, tuple[Message, str]]:
+        return window.head.forms if window.head else super().forms(window)
+
+    @property
+    def _known(self) -> WorkingSet:
+        return working_set(self.conversation, self.recent.tools)
+
+    def _hard(self, cut: Cut) -> int:
+        return self.room.hard if cut.head else self.room.hard_whole
+
+    def _sent(self, cut: Cut, end: int) -> int:
+        return (cut.head.tokens if cut.head else 0) + self.conversation.tokens(cut.edge, end)
+
+    def _passes(self, cut: Cut, limit: int) -> int:
+        """The first message that the cut has not seen and that ends past `limit`, or the conversation's length."""
+        return max(self._overflow(cut.edge, limit), cut.head.seen if cut.head else 0)
+
+    def _chosen(self, cut: Cut, limit: int, before: int) -> Cut | None:
+        """The first cut at or past the mode's limit that is worth its price."""
+        limit = self._declined(cut).limit or limit
+        while (over := self._passes(cut, limit)) < before:
+            made = self._cut(cut, over + 1, _AT_LIMIT)
+            if made.edge > cut.edge and self._pays(cut, made, over + 1):
+                return made
+            limit = max(limit, self.conversation.tokens(cut.edge, over + 1), 1000) * 21 // 20
+            self._decline(self._declined(cut)._replace(limit=limit))
+        return None
+
+    def _restoring(self, cut: Cut, end: int) -> Cut | None:
+        """The first cut before `end` that brings back something missing."""
+        if (head := cut.head) is None:
+            return None
+        cuts, results = self.conversation.cuts, self.conversation.results
+        if head.crowded and (later := bisect_left(cuts, head.seen)) < len(cuts):
+            answered = bisect_left(results, cuts[later])
+            over = cuts[later] if self.conversation.opens_turn(cuts[later]) else [*results[answered:][:1], end][0]
+            if over < end:
+                return self._cut(cut, over + 1, _TO_RESTORE)
+        for item in self._known.relied_on_between(max(head.seen, self._declined(cut).position), end):
+            if _lacks(cut, item) and self.conversation.messages[item.places[0].message].tokens < self._span:
+                made = self._cut(cut, item.since + 1, _TO_RESTORE)
+                affordable = item.kind is Kind.TARGET or not self.room.cautious or _saved(made) >= 0
+                if affordable and not _lacks(made, item):
+                    return made
+                self._decline(self._declined(cut)._replace(position=item.since))
+        return None
+
+    def _declined(self, cut: Cut) -> _Declined:
+        known: _Declined | None = self.conversation.notes.get((_Declined, self.recent, self.room, self.prices))
+        return known if known and known.after is cut.head else _Declined(cut.head)
+
+    def _decline(self, declined: _Declined) -> None:
+        self.conversation.remember((_Declined, self.recent, self.room, self.prices), declined)
+
+    @property
+    def _span(self) -> int:
+        """The room that the shares are taken of."""
+        return min(self.room.hard, max(self.room.recent, _ROOMY_SPAN))
+
+    def _last_edge(self, cut: Cut, seen: int) -> int:
+        """The latest request and the latest tool exchange are never cut."""
         conversation = self.conversation
-        soft, hard, keep, cause = self._limits(cut)
-        while True:
-            over = self._overflow(cut.edge, soft)
-            position = self._position(conversation.cuts, cut.edge, soft - keep, over)
-            step = Step(position, cause, over < len(conversation), self._near(cut.edge, soft))
-            if not step.due or position is None or soft >= hard or self._pays(cut, step, over):
-                return step
-            soft = min(max(soft, 1000) * 5 // 4, hard)
+        results, cuts = conversation.results, conversation.cuts
+        answered = bisect_left(results, seen)
+        latest = max(conversation.turn_of(seen - 1), results[answered - 1] if answered else 0)
+        if conversation.opens_turn(latest):
+            latest = request_at(conversation, latest)[0]
+        found = bisect_right(cuts, latest)
+        return max(cuts[found - 1] if found else 0, cut.edge)
 
-    def _pays(self, cut: Cut, step: Step, over: int) -> bool:
-        conversation, prices, after = self.conversation, self.prices, self.advance(cut, step)
-        now = self._reduced_tokens(cut) + conversation.tokens(cut.edge, over + 1)
-        then = self._reduced_tokens(after) + conversation.tokens(min(after.edge, over + 1), over + 1)
+    def _cut(self, cut: Cut, seen: int, cause: str) -> Cut:
+        conversation, known, hard = self.conversation, self._known, self.room.hard
+        edge = self._last_edge(cut, seen)
+        layout = Layout(conversation, self.recent, self.pinned, known, edge, seen)
+        latest = conversation.tokens(edge, seen)
+        required = layout.tokens - latest
+        span, crowded = self._span - required, False
+        relied_on = known.relied_on_between(edge, seen)
+        for item in known.at(seen):
+            share = item.kind.share
+            if any(item.places == other.places for other in relied_on):
+                share = _RELIED_ON_SHARE
+            limit = required + latest + share * span
+            if not layout.hold(item, min(limit, hard)) and share > _FULLEST:
+                crowded = crowded or (limit > hard and latest > (1 - _FULLEST) / 2 * span > 0)
+
+        fullest = min(required + latest + _FULLEST * span, hard)
+        if cause == _AT_LIMIT and self.room.cautious:
+            fullest = min(fullest, self._affordable(cut, seen))
+        room = min(self.room.recent, span)
+        layout.keep_whole(cut.edge, min(layout.tokens + (1 - self.recent.drop) * room, fullest))
+        allowed = _STUB_SHARE * room
+        # While the stubs fit, the start stays, and the digest and the older stubs stay cached.
+        stay = layout.stubs_fit(cut.start, min(layout.tokens + allowed, fullest))
+        layout.keep_stubs(cut.start, min(layout.tokens + (allowed if stay else allowed / 2), fullest))
+        made = Cut(layout.start, layout.edge, cause, layout.head(crowded))
+        assert made.head is not None
+        saved = self._savings(cut, seen) + self._untouched(seen) - self._price(made, seen)
+        return made._replace(head=made.head._replace(saved=saved))
+
+    def _pays(self, cut: Cut, made: Cut, seen: int) -> bool:
+        conversation, prices = self.conversation, self.prices
+        now, then = self._sent(cut, seen), self._sent(made, seen)
         # A run is expected to go on for half as many steps as it has taken.
-        steps_left = bisect_right(conversation.results, over) / 2 + bisect_right(conversation.turns, over) / 2
-        return (now - then) * prices.read * steps_left >= then * (prices.write - prices.read)
+        steps_left = (bisect_left(conversation.results, seen) + bisect_left(conversation.turns, seen)) / 2
+        if (now - then) * prices.read * steps_left < then * (prices.write - prices.read):
+            return False
+        return not self.room.cautious or _saved(made) >= 0
 
-    def _reduce(self, index: int) -> Message:
-        return reduce.stub(self.conversation, index, self.recent.exempt_tools)
+    def _savings(self, cut: Cut, seen: int) -> float:
+        """What the earlier cuts have saved by the time of the request that ends at `seen`."""
+        if cut.head is None:
+            return 0
+        conversation, cuts = self.conversation, self.conversation.cuts
+        requests = max(bisect_left(cuts, seen) - bisect_left(cuts, cut.head.seen) - 1, 0)
+        removed = conversation.tokens(conversation.lead, cut.edge) - cut.head.tokens - self._memory(cut.start)
+        return cut.head.saved + requests * removed * self.prices.read
+
+    def _untouched(self, seen: int) -> float:
+        """The price of that request's history with no gateway."""
+        conversation, prices, new = self.conversation, self.prices, self._new_from(seen)
+        return conversation.tokens(conversation.lead, new) * prices.read + conversation.tokens(new, seen) * prices.write
+
+    def _price(self, made: Cut, seen: int) -> float:
+        """The same after a cut, which leaves only the opening message cached."""
+        return (self._sent(made, seen) + self._memory(made.start)) * self.prices.write - self._discount()
+
+    def _affordable(self, cut: Cut, seen: int) -> float:
+        """The most tokens of history that a cut at `seen` can leave and lose nothing."""
+        funds = self._savings(cut, seen) + self._untouched(seen) + self._discount()
+        return funds / self.prices.write - self._memory(seen)
+
+    def _discount(self) -> float:
+        conversation, prices = self.conversation, self.prices
+        opening = conversation.totals[conversation.lead + 1]
+        shared = prices.cacheable(opening) - conversation.totals[conversation.lead]
+        return shared * (prices.write - prices.read)
+
+    def _new_from(self, seen: int) -> int:
+        cuts = self.conversation.cuts
+        found = bisect_left(cuts, seen)
+        return cuts[found - 1] if found else self.conversation.lead
+
+    def _memory(self, start: int) -> int:
+        """At most what the layers add for the messages before `start`."""
+        return 0 if start == self.conversation.lead else self.room.hard_whole - self.room.hard
+
+
+def _lacks(cut: Cut, item: Item) -> bool:
+    return cut.head is not None and any(p.message < cut.edge and p not in cut.head.whole for p in item.places)
+
+
+def _saved(cut: Cut) -> float:
+    return cut.head.saved if cut.head else 0

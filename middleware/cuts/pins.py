@@ -5,12 +5,18 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from middleware.cuts import reduce
 from middleware.history.conversation import Conversation
 from middleware.schema import Count, Section, check_patterns
 from middleware.text.intent import says_go_on
+from middleware.wire.message import Message
 
 REPLY = "the reply that shows a kept message was answered"
-_MAX_REPLY_TOKENS = 200
+#: Stands in for that reply when the budget has no room for it.
+ANSWERED = "[The request above was answered earlier. The reply is left out.]"
+_CLOSES_EXCHANGE = "closes a turn with a pinned tool exchange"
+_SHORTENED_REPLY = 120
+_MOST_SENT_TOGETHER = 8
 
 
 class Pins(Section, frozen=True):
@@ -33,6 +39,8 @@ class Pinned:
     indexes: list[int] = field(default_factory=list)
     #: Running tokens along `indexes`. A repeated system message counts once.
     totals: list[int] = field(default_factory=lambda: [0])
+    #: The shorter form in which a long closing reply is carried.
+    replies: dict[int, Message] = field(default_factory=dict)
 
     def tokens_before(self, position: int) -> int:
         return self.totals[bisect_left(self.indexes, position)]
@@ -79,7 +87,20 @@ def openers_before(conversation: Conversation, start: int) -> dict[int, str]:
         task = conversation.turn_of(task - 1)
     if task < turn and bisect_left(conversation.results, task) < bisect_left(conversation.results, turn):
         openers[task] = "the agent's task statement"
+    for last, reason in list(openers.items()):
+        openers |= dict.fromkeys(request_at(conversation, last)[:-1], reason)
     return openers
+
+
+def request_at(conversation: Conversation, turn: int) -> list[int]:
+    """The user message at `turn` and those sent just before it: Codex puts a skill after the task."""
+    found = [turn]
+    for index in range(turn - 1, max(conversation.lead, turn - _MOST_SENT_TOGETHER) - 1, -1):
+        if conversation.opens_turn(index):
+            found.append(index)
+        elif conversation.messages[index].role != "system":
+            break
+    return found[::-1]
 
 
 def _consider(conversation: Conversation, pins: Pins, index: int, reasons: dict[int, str]) -> None:
@@ -113,26 +134,34 @@ def _consider(conversation: Conversation, pins: Pins, index: int, reasons: dict[
     reasons.setdefault(turn, "opens the turn of a pinned message")
 
 
-def _close_turn(conversation: Conversation, last: int, reasons: dict[int, str]) -> None:
-    """A kept request with no reply looks open, and some templates refuse a user message after a tool's."""
+def closing_reply(conversation: Conversation, last: int) -> range:
+    """The reply with which a turn ends at message `last`. It is empty if the turn was broken off."""
     while last > conversation.lead and conversation.messages[last].role == "system":
         last -= 1
+    start = conversation.unit_of(last).start if conversation.speaker(last) == "assistant" else last + 1
+    return range(start, last + 1)
+
+
+def _close_turn(conversation: Conversation, last: int, reasons: dict[int, str]) -> None:
+    """A kept request with no reply looks open, and some templates refuse a user message after a tool's."""
     turn = conversation.turn_of(last)
-    if turn not in reasons or conversation.speaker(last) != "assistant":
+    if turn not in reasons:
         return
-    unit = conversation.unit_of(last)
-    needed = any(index in reasons and conversation.is_result(index) for index in range(turn, unit.start))
-    if needed or conversation.tokens(unit.start, last + 1) <= _MAX_REPLY_TOKENS:
-        for index in range(unit.start, last + 1):
-            reasons.setdefault(index, "closes a turn with a pinned tool exchange" if needed else REPLY)
+    reply = closing_reply(conversation, last)
+    needed = any(index in reasons and conversation.is_result(index) for index in range(turn, reply.start))
+    for index in reply:
+        reasons.setdefault(index, _CLOSES_EXCHANGE if needed else REPLY)
 
 
 def _tally(conversation: Conversation, reasons: dict[int, str]) -> Pinned:
     indexes = sorted(reasons)
     seen = {message.digest for message in conversation.messages[: conversation.lead]}
-    costs = []
+    costs, replies = [], {}
     for index in indexes:
         message = conversation.messages[index]
+        if reasons[index] in (REPLY, _CLOSES_EXCHANGE):
+            if (shorter := reduce.shorten(conversation, index, _SHORTENED_REPLY, None)) is not message:
+                message = replies[index] = shorter
         costs.append(0 if message.role == "system" and message.digest in seen else message.tokens)
         seen.add(message.digest)
-    return Pinned(reasons, indexes, list(accumulate(costs, initial=0)))
+    return Pinned(reasons, indexes, list(accumulate(costs, initial=0)), replies)

@@ -32,12 +32,12 @@ def place_window(policy: Policy, hold: int | None = None) -> Window:
         chosen = next((cut for cut in candidates if policy.fits(cut)), cuts[-1])
     else:
         chosen = cuts[-1]
-    cut = Cut(min(chosen.start, last), min(chosen.edge, last), chosen.cause)
-    if cut.start < cut.edge and not policy.fits(cut):
+    cut = chosen if chosen.head else Cut(min(chosen.start, last), min(chosen.edge, last), chosen.cause)
+    if cut.start < cut.edge and not cut.head and not policy.fits(cut):
         cut = Cut(cut.edge, cut.edge, cut.cause)
     earlier = tuple([item.start for item in reversed(cuts) if lead < item.start < cut.start])
     upcoming = policy.advance(cuts[-1], step).start if step.near and step.position else None
-    return Window(*cut, earlier, upcoming if upcoming != cut.start else None)
+    return Window(cut.start, cut.edge, cut.cause, earlier, upcoming if upcoming != cut.start else None, cut.head)
 
 
 def _replay(policy: Policy) -> tuple[tuple[Cut, ...], Step]:

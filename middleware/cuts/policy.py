@@ -11,14 +11,15 @@ from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
 from middleware.cuts.pins import Pinned, openers_before
-from middleware.cuts.window import Recent
+from middleware.cuts.window import Head, Recent, Window
 from middleware.history.conversation import Conversation
 from middleware.prices import Prices
 from middleware.wire.message import Message
 
-# Stubs and shortened messages may fill this share of the history's room before the oldest are dropped.
+# Shortened messages may fill this share of the history's room before the oldest are dropped.
 _REDUCED_SHARE = 0.4
 _FEWEST_TURNS = 8
+SHORTENED = "shortened with age"
 AT_BUDGET = "older than a cut made at the budget"
 
 
@@ -33,6 +34,8 @@ class Room(NamedTuple):
     hard_whole: int
     hard: int
     turns: int | None
+    #: Nobody asked for cuts, so one that the budget does not force must cost nothing.
+    cautious: bool = False
 
 
 class Cut(NamedTuple):
@@ -40,6 +43,7 @@ class Cut(NamedTuple):
     start: int
     edge: int
     cause: str = ""
+    head: Head | None = None
 
 
 class Step(NamedTuple):
@@ -49,6 +53,8 @@ class Step(NamedTuple):
     cause: str
     due: bool
     near: bool = False
+    #: The cut itself, where the policy had to lay it out in order to decide.
+    laid_out: Cut | None = None
 
 
 class Limits(NamedTuple):
@@ -61,8 +67,6 @@ class Limits(NamedTuple):
 class Policy(ABC):
     #: Whether a cut stays where it is when messages are added, so that the next request can resume from it.
     stable: ClassVar[bool] = True
-    #: For the log: what `reduced` does to a message.
-    reduction: ClassVar[str] = "shortened with age"
 
     def __init__(self, conversation: Conversation, recent: Recent, room: Room, pinned: Pinned, prices: Prices) -> None:
         self.conversation = conversation
@@ -75,6 +79,15 @@ class Policy(ABC):
     @abstractmethod
     def after(self, cut: Cut) -> Step:
         """The cut that follows `cut`."""
+
+    def forms(self, window: Window) -> dict[int, tuple[Message, str]]:
+        """The messages before the window's edge that go in a shorter form if they go at all, with the reason."""
+        messages, turn = self.conversation.messages, self.conversation.current_turn
+        forms = {i: (reply, SHORTENED) for i, reply in self.pinned.replies.items() if i < window.start}
+        for index in range(window.start, window.edge):
+            if index != turn and (message := self.reduced(index)) is not messages[index]:
+                forms[index] = (message, SHORTENED)
+        return forms
 
     def reduced(self, index: int) -> Message:
         """The form of a message that lies between a cut's start and its edge."""

@@ -1,4 +1,4 @@
-"""Shorter forms of a message: a stub, its leading sentences, or its two ends."""
+"""Shorter forms of a message: its leading sentences, or its two ends."""
 
 import re
 from collections.abc import Callable
@@ -6,10 +6,8 @@ from collections.abc import Callable
 from middleware.codec import Json, dumps
 from middleware.history.conversation import Conversation
 from middleware.text.language import language
-from middleware.wire.message import Message, ToolResult
+from middleware.wire.message import Message
 
-_SMALLEST_STUBBED = 80
-_STUB_EXCERPT = 20
 _MARKUP_LINE = re.compile(r"\s*(?:</?[\w-]+>|<[\w-]+>0</[\w-]+>|[A-Z]+:|```\w*)?\s*")
 
 
@@ -23,34 +21,6 @@ def gist(conversation: Conversation, text: str, limit: int) -> str:
     return conversation.tokenizer.head(" ".join(" ".join(lines).split()), limit)
 
 
-def stub(conversation: Conversation, index: int, exempt: tuple[str, ...]) -> Message:
-    """Each large result of the message gives way to a line about it, unless its tool is exempt."""
-    message = conversation.messages[index]
-    if message.tokens < _SMALLEST_STUBBED or not conversation.is_result(index):
-        return message
-    results, stubbed = message.content.results or (ToolResult("", message.text),), []
-    for place, result in enumerate(results):
-        tool = conversation.tool_name(index, result.call_id)
-        command = "" if tool else conversation.messages[index - 1].text
-        if not (tool in exempt or any(re.search(rf"(?m)(?:^|<|: ){re.escape(name)}\b", command) for name in exempt)):
-            stubbed.append((place, tool))
-
-    def change(data: Json) -> Json:
-        for place, tool in stubbed:
-            text = results[place].text
-            tokens = message.tokens if len(results) == 1 else conversation.tokenizer.count(text)
-            if tokens >= _SMALLEST_STUBBED:
-                size, opening = (
-                    f"{len(text.splitlines())} lines, {tokens} tokens",
-                    gist(conversation, text, _STUB_EXCERPT),
-                )
-                note = f"[Old {tool or 'command'} output removed ({size}). It began: {opening}…]"
-                data = conversation.wire.replace_result(data, place, note)
-        return data
-
-    return _reduced(conversation, message, ("stub", *stubbed), change) if stubbed else message
-
-
 def shorten(conversation: Conversation, index: int, limit: int, keep: str | None) -> Message:
     """Leading sentences, plus whatever the pattern `keep` matches."""
     message = conversation.messages[index]
@@ -58,27 +28,40 @@ def shorten(conversation: Conversation, index: int, limit: int, keep: str | None
         return message
 
     def change(data: Json) -> Json:
+        if not conversation.wire.editable(data):
+            return data
         kept = [match.group() for match in re.finditer(keep, message.text)] if keep else []
         prose = re.sub(keep, "", message.text) if keep else message.text
         marker = "[已缩短]" if language(prose) == "zh" else "[shortened]"
         text = "\n".join([f"{conversation.tokenizer.leading_sentences(prose, limit)} {marker}", *kept])
         return conversation.wire.replace_text(data, text, keep_media=True)
 
-    return _reduced(conversation, message, ("shorten", limit, keep), change)
+    return changed_once(conversation, message, ("shorten", limit, keep), change)
 
 
 def both_ends(conversation: Conversation, message: Message, limit: int) -> Message:
-    def change(data: Json) -> Json:
-        marker = f"\n[… output of {message.tokens} tokens shortened to fit the model's context window …]\n"
-        tokenizer = conversation.tokenizer
+    tokenizer, results = conversation.tokenizer, message.content.results
+
+    def ends(text: str, tokens: int, limit: int) -> str:
+        marker = f"\n[… output of {tokens} tokens shortened to fit the model's context window …]\n"
         room = max(limit - tokenizer.count(marker) - 30, 0)
-        text = tokenizer.head(message.text, room * 2 // 3) + marker + tokenizer.tail(message.text, room // 3)
-        return conversation.wire.replace_text(data, text, keep_media=True)
+        return tokenizer.head(text, room * 2 // 3) + marker + tokenizer.tail(text, room // 3)
 
-    return _changed(conversation, message, change)
+    def change(data: Json) -> Json:
+        if len(results) < 2:
+            return conversation.wire.replace_text(data, ends(message.text, message.tokens, limit), keep_media=True)
+        sizes = sorted((tokenizer.count(result.text), place) for place, result in enumerate(results))
+        room = limit - message.tokens + sum(tokens for tokens, _ in sizes)
+        for done, (tokens, place) in enumerate(sizes):
+            if tokens > (fair := room // (len(sizes) - done)):
+                data = conversation.wire.replace_result(data, place, ends(results[place].text, tokens, fair))
+            room -= min(tokens, fair)
+        return data
+
+    return _changed(conversation, message, change) if conversation.wire.editable(message.data()) else message
 
 
-def _reduced(conversation: Conversation, message: Message, key: object, change: Callable[[Json], Json]) -> Message:
+def changed_once(conversation: Conversation, message: Message, key: object, change: Callable[[Json], Json]) -> Message:
     if key not in message.derived:
         shorter = _changed(conversation, message, change)
         message.derived[key] = None if shorter is message else shorter
@@ -86,8 +69,5 @@ def _reduced(conversation: Conversation, message: Message, key: object, change: 
 
 
 def _changed(conversation: Conversation, message: Message, change: Callable[[Json], Json]) -> Message:
-    data = message.data()
-    if not conversation.wire.editable(data):
-        return message
-    shorter = edited(conversation, change(data))
+    shorter = edited(conversation, change(message.data()))
     return shorter if shorter.tokens < message.tokens else message

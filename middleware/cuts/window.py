@@ -5,6 +5,9 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from middleware.schema import Count, Positive, Section, check_patterns
+from middleware.steps.tools import ToolNames
+from middleware.steps.uses import Place
+from middleware.wire.message import Message
 
 
 class Recent(Section, frozen=True):
@@ -25,6 +28,7 @@ class Recent(Section, frozen=True):
     shorten_to: Positive = 80
     keep: str | None = None
     exempt_tools: tuple[str, ...] = ()
+    tools: ToolNames = ToolNames()
 
     def __post_init__(self) -> None:
         check_patterns(self.keep or "")
@@ -32,6 +36,25 @@ class Recent(Section, frozen=True):
     @property
     def turn_limit(self) -> int | None:
         return self.turns or (int(self.every_turns / self.drop) if self.every_turns else None)
+
+
+class Head(NamedTuple):
+    """All that an agent's cut leaves before its edge. It is settled at the cut, and stands until the next."""
+
+    #: How many messages the cut took into account.
+    seen: int
+    tokens: int
+    #: Messages before the cut's start that stay, with the reason.
+    carried: dict[int, str]
+    #: Messages that stay in a shorter form, with the reason.
+    forms: dict[int, tuple[Message, str]]
+    #: The calls and results that stay whole.
+    whole: frozenset[Place]
+    #: Whether the latest exchange was so large that it pushed out some of the working set.
+    crowded: bool
+    tools: ToolNames
+    #: What the cuts so far have saved, net of their cost, in uncached tokens.
+    saved: float = 0
 
 
 class Window(NamedTuple):
@@ -42,3 +65,4 @@ class Window(NamedTuple):
     earlier: tuple[int, ...] = ()
     #: The next `start`, once it is close.
     upcoming: int | None = None
+    head: Head | None = None

@@ -19,7 +19,7 @@ class Facts(Layer, frozen=True):
     speakers: tuple[Speaker, ...] = EVERYONE
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        key = (self, limit, scene.key(scene.window.start), len(scene.carried))
+        key = (self, limit, scene.key(scene.window.start), tuple(scene.carried))
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:

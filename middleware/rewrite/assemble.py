@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from middleware.cuts import reduce
-from middleware.cuts.pins import REPLY
+from middleware.cuts.pins import ANSWERED, REPLY
 from middleware.cuts.policy import Policy
 from middleware.layers import BUILT_IN
 from middleware.layers.base import JOIN_TOKENS, Block, Layer
@@ -26,16 +26,18 @@ def assemble(plan: Plan) -> Prompt:
         return Prompt.untouched(plan.request)
     prompt = _history(plan, policy, plan.scene.carried)
     standing = _standing_text(plan)
+    answered: set[int] = set()
     reserved = sum(block.tokens for block in standing)
     if prompt.tokens + reserved > plan.budget and prompt.carried:
         kept = carried(plan.request, policy.pinned, prompt.start, thrifty=True)
+        answered = {conversation.turn_of(index) for index, reason in kept.items() if reason == REPLY}
         prompt = _history(plan, policy, {index: reason for index, reason in kept.items() if reason != REPLY})
     _shorten_oversized_results(plan, prompt)
     if prompt.tokens > plan.budget:
         prompt.warnings.append(f"required content is {prompt.tokens} tokens, over the budget of {plan.budget}")
     if conversation.turns:
         _add_layers(plan, prompt, standing)
-    _restore_alternation(prompt)
+    _restore_alternation(prompt, answered, plan.budget)
     return prompt
 
 
@@ -45,13 +47,12 @@ def _history(plan: Plan, policy: Policy, kept: dict[int, str]) -> Prompt:
     tokens = request.tokens - conversation.tokens(conversation.lead, window.start)
     tokens += sum(conversation.messages[index].tokens for index in kept)
     prompt = Prompt(request, window.start, tokens, window.cause, kept)
-    for index in range(window.start, window.edge):
-        if index != conversation.current_turn:
-            message = policy.reduced(index)
-            if message is not conversation.messages[index]:
-                prompt.edit(index, message, policy.reduction)
+    for index, (message, reason) in policy.forms(window).items():
+        if index in kept or index >= window.start:
+            prompt.edit(index, message, reason)
     if window.edge > conversation.lead:
         prompt.shape = f"{window.start - conversation.lead}-{window.edge - conversation.lead}"
+        prompt.shape += f"@{window.head.seen - conversation.lead}" if window.head else ""
     return prompt
 
 
@@ -154,7 +155,7 @@ def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: 
     prompt.blocks += blocks
 
 
-def _restore_alternation(prompt: Prompt) -> None:
+def _restore_alternation(prompt: Prompt, answered: set[int], budget: int) -> None:
     """Where dropping made two user messages neighbours, they become one."""
     conversation = prompt.request.conversation
     if not prompt.carried:
@@ -164,6 +165,11 @@ def _restore_alternation(prompt: Prompt) -> None:
         roles = [message.role for message in conversation.messages[first : second + 1]]
         if roles[0] == roles[-1] == "user" and "assistant" in roles:
             one, two = prompt.message(first), prompt.message(second)
-            data = conversation.wire.merge(one.data(), two.data())
-            prompt.edit(second, reduce.edited(conversation, data, one.tokens + two.tokens), f"carries message {first}")
+            data, tokens = one.data(), one.tokens + two.tokens
+            if first in answered:
+                note = conversation.tokenizer.count(ANSWERED) + JOIN_TOKENS
+                if not prompt.tokens <= budget < prompt.tokens + note:
+                    data, tokens = conversation.wire.with_text(data, after=ANSWERED), tokens + note
+            data = conversation.wire.merge(data, two.data())
+            prompt.edit(second, reduce.edited(conversation, data, tokens), f"carries message {first}")
             prompt.edit(first, None, f"merged into message {second}, so that roles alternate")

@@ -110,7 +110,8 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         if room.whole == available < history <= min(exact, whole_limit) and room.turns is None:
             window = Window(lead, lead, "", upcoming=window.start)  # it fits to the token, so the cut can wait
         window = _cleared(window, gathered.cleared)
-        kept = carried(request, policy.pinned, window.start)
+        head = None if window.cause == CLEARED else window.head
+        kept = head.carried if head else carried(request, policy.pinned, window.start)
     scene = Scene(
         conversation, window, gathered, terms.prices, derived, kept, terms.compares_meaning, terms.client_trims
     )
@@ -140,7 +141,7 @@ def _allot(
         min(claims[0].roomy, int((available - sum(tokens for _, tokens in uncut) - memory) * _MOST_OF_THE_ROOM)),
         history,
     )
-    return Room(history, most, whole, hard_whole, hard, None if cautious else recent.turn_limit), shares
+    return Room(history, most, whole, hard_whole, hard, None if cautious else recent.turn_limit, cautious), shares
 
 
 def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False) -> dict[int, str]:
@@ -156,7 +157,7 @@ def _cleared(window: Window, position: int) -> Window:
     if position <= window.start:
         return window
     upcoming = window.upcoming if (window.upcoming or 0) > position else None
-    return Window(position, max(position, window.edge), CLEARED, window.earlier, upcoming)
+    return Window(position, max(position, window.edge), CLEARED, window.earlier, upcoming, window.head)
 
 
 def _instruction(request: Request, mode: Mode) -> str:

@@ -21,6 +21,8 @@ class Rewrite:
     client_rewrites: int = 0
     #: The mode forbids any change, even after an overflow error.
     untouchable: bool = False
+    #: The client made it for its own ends, as for a title, so it is no part of the session's timeline.
+    is_side_request: bool = False
 
     @property
     def decisions(self) -> Json:

@@ -1,0 +1,1 @@
+"""What the steps of an agent did: which tool, on which files, and how it ended."""
