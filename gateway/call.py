@@ -26,10 +26,14 @@ class Call:
     model: str = ""
     #: The path and query as the client sent them, less any /m/MODE.
     path: str = "/v1/chat/completions"
+    #: The name of the request's wire format.
+    api: str = "chat"
     #: The client's headers that may go upstream, credentials included.
     headers: list[tuple[str, str]] = field(default_factory=list)
     credential: str = ""
     has_gateway_key: bool = False
+    #: A gateway key that came in its own header, which leaves the credential the client's, for its provider.
+    separate_key: str = ""
     session_id: str | None = None
     #: The id came in X-Session-Id. Other clients' session headers only group rows.
     session_is_ours: bool = False
@@ -50,12 +54,17 @@ class Call:
         """No model call, and no change to stored state."""
         return self.dry_run or self.config.settings.shadow
 
+    @property
+    def credential_is_ours(self) -> bool:
+        """It is a gateway key, which no upstream may see."""
+        return self.has_gateway_key and not self.separate_key
+
     def seconds_left(self, wait: float) -> float:
         """All waits of one request count from its start, so together they stay under two seconds."""
         return max(self.started + wait - time.perf_counter(), 0)
 
     def redact(self, text: str) -> str:
-        for secret in (self.credential, self.upstream.key):
+        for secret in (self.credential, self.separate_key, self.upstream.key):
             if secret and len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, REDACTED)
         return text

@@ -14,7 +14,7 @@ from gateway.errors import UsageError
 from gateway.reports.explain import explanation
 from gateway.store.transcripts import transcript_of
 from middleware.codec import Json, dumps
-from middleware.wire import CHAT, RESPONSES
+from middleware.wire import wire_of
 
 EXAMPLE = "example"
 
@@ -35,7 +35,7 @@ async def show_preview(
         call = offline.call(mode, budget)
         call.dry_run = True
         call.collections = tuple(name.strip() for name in collection.split(",")) if collection else None
-        rewrite, _ = await offline.rewrite(call, dumps(body), CHAT if "messages" in body else RESPONSES)
+        rewrite, _ = await offline.rewrite(call, dumps(body), wire_of(body))
     prompt = rewrite.prompt
     transcript = transcript_of(prompt, rewrite.decisions)
     if as_json:

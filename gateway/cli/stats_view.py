@@ -7,7 +7,7 @@ from gateway.cli import display
 from gateway.config import Config
 from gateway.engine.services import open_database
 from gateway.reports.amounts import compact, duration, money, number, outcome, percent
-from gateway.reports.queries import LogFilter, dropped_rows
+from gateway.reports.queries import LogFilter, dropped_rows, unrewritten_calls
 from gateway.reports.report import Figures, Report, Spending, read_report
 
 _SHADOW = "Shadow: forwarded untouched. These are estimates for what the modes would have done, less their own calls."
@@ -16,8 +16,9 @@ _SHADOW = "Shadow: forwarded untouched. These are estimates for what the modes w
 async def show_stats(config: Config, which: LogFilter, as_json: bool) -> None:
     async with open_database(config, create=False) as database:
         report, dropped = await read_report(database, which), await dropped_rows(database)
+        unrewritten = await unrewritten_calls(database)
     if as_json:
-        return display.print_json({**report.as_json(), "dropped_log_rows": dropped})
+        return display.print_json({**report.as_json(), "dropped_log_rows": dropped, "unrewritten_calls": unrewritten})
     out = display.console()
     if not report.rows:
         out.print("No requests are logged yet." if which == LogFilter() else "No requests match.")
@@ -28,6 +29,8 @@ async def show_stats(config: Config, which: LogFilter, as_json: bool) -> None:
         _print_part(shadow)
     if dropped:
         out.print(f"\n{dropped:,} log rows were dropped, and are missing from these figures.", style="red")
+    for api, count in unrewritten.items():
+        out.print(f"{count:,} model calls have passed with no rewrite, and are not in the log: {api}.")
     return None
 
 

@@ -177,7 +177,7 @@ def _check_litellm(settings: Settings) -> None:
             wrong = {
                 "litellm": unnamed and "write PROVIDER/MODEL or PROVIDER/*, such as anthropic/*",
                 "forward_key": as_host and "this provider is called with the gateway's own cloud credentials",
-                "api": upstream.api == "responses" and "litellm is called through Chat Completions",
+                "api": upstream.api not in (None, "chat") and "litellm is called through Chat Completions",
                 "litellm_options": "api_key" in upstream.litellm_options and "give the api_key as `key`",
             }
         for name, problem in wrong.items():

@@ -25,11 +25,20 @@ class PriceList(Section, frozen=True):
     cache_write: Price | None = None
 
 
+class PriceTier(PriceList, frozen=True, kw_only=True):
+    #: It prices the whole of a request whose prompt has more tokens than this.
+    above: Positive
+
+
+class TieredPrices(PriceList, frozen=True):
+    tiers: tuple[PriceTier, ...] = ()
+
+
 class ModelFacts(Section, frozen=True):
     """What the operator knows better than the gateway can find out."""
 
     window: Positive | None = None
-    prices: PriceList | None = None
+    prices: TieredPrices | None = None
     cache_markers: Markers | None = None
     cache_min_tokens: Count | None = None
     cache_ttl: Seconds | None = None
@@ -39,6 +48,7 @@ class ModelFacts(Section, frozen=True):
     #: The model's tokens for each one that the gateway counts.
     margin: Annotated[float, msgspec.Meta(ge=1, le=4)] | None = None
     media_tokens: Count | None = None
+    page_tokens: Positive | None = None
     takes_sampling: bool | None = None
 
 
@@ -60,7 +70,7 @@ class UpstreamSettings(ModelFacts, frozen=True, kw_only=True):
     #: Send the client's own credential here.
     forward_key: bool = False
     #: The API for the gateway's own calls; by default, the one that the client used.
-    api: Literal["chat", "responses"] | None = None
+    api: Literal["chat", "responses", "messages"] | None = None
 
     def __post_init__(self) -> None:
         if self.url is None and self.litellm is None:

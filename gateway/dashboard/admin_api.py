@@ -40,10 +40,8 @@ async def _owner(request: web.Request) -> conversations.Owner:
 async def stats(request: web.Request) -> web.Response:
     database = (await current(request)).database
     report = await read_report(database, LogFilter.parse(request.query))
-    figures = {**report.as_json(), "dropped_log_rows": await dropped_rows(database)}
-    if unrewritten := await unrewritten_calls(database):
-        figures["unrewritten_calls"] = unrewritten
-    return json_response(figures)
+    missing = {"dropped_log_rows": await dropped_rows(database), "unrewritten_calls": await unrewritten_calls(database)}
+    return json_response({**report.as_json(), **missing})
 
 
 @routes.get("/admin/logs")

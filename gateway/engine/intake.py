@@ -15,6 +15,7 @@ _MAX_MODEL_NAME = 1000
 
 async def open_envelope(reader: Reader, call: Call, body: bytes, wire: Wire) -> Envelope:
     """Also settles `call.model` and `call.upstream`, and the mode if the model's name carries one."""
+    call.api = wire.name
     known = reader.find(body, wire, call.tenant)
     call.heavy = len(body) > _HEAVY_BYTES or len(body) - (len(known.prefix) if known else 0) > _HEAVY_NEW_BYTES
     envelope = await compute(call.heavy, reader.open, body, wire, call.tenant, known)

@@ -34,7 +34,7 @@ def placeholder_reply(question: Question) -> str:
 
 
 @dataclass
-class SimulatedModels:
+class SimulatedModels(Models):
     """Stands in for the gateway's own calls, and counts their tokens."""
 
     catalog: Catalog

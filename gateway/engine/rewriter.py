@@ -3,7 +3,7 @@
 from gateway.background import compute, describe, logger
 from gateway.call import Call
 from gateway.engine.defaults import default_budget, named_collections, named_mode
-from gateway.engine.finishing import apply_sampling, finish
+from gateway.engine.finishing import Forwarded, apply_sampling, finish
 from gateway.engine.gather import Gatherer, Sources
 from gateway.upstream.catalog import Profile
 from middleware.cache import MIB, ByteCache
@@ -26,6 +26,7 @@ class Rewriter:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._continuity = Continuity()
+        self._forwarded = Forwarded()
         self._derived: Derived = ByteCache(48 * MIB)
 
     async def rewrite(self, call: Call, request: Request, profile: Profile) -> Rewrite:
@@ -37,6 +38,8 @@ class Rewriter:
         mode, reason = named_mode(call, gathered.session_mode)
         if mode.definition.untouched:
             return Rewrite(Prompt.untouched(request), mode.name, reason, untouchable=True)
+        if why := request.envelope.wire.why_untouchable(request.envelope.get):
+            return Rewrite(Prompt.untouched(request), "off", why, untouchable=True)
         try:
             return await self._rewrite(gatherer, profile, Route(mode, reason), gathered)
         except Exception as error:
@@ -79,7 +82,8 @@ class Rewriter:
             reason += "; the history is held upstream, so only this turn's context is added"
         if name == route.mode.name:
             apply_sampling(call, route.mode, prompt, profile)
-        return Rewrite(prompt, name, reason, plan.budget, finish(call, plan, prompt, profile, decisions), rewrites)
+        decided = finish(call, plan, prompt, profile, decisions, self._forwarded)
+        return Rewrite(prompt, name, reason, plan.budget, decided, rewrites)
 
 
 async def _infer(

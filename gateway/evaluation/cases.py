@@ -13,7 +13,7 @@ from gateway.evaluation.measures import Dialogue
 from gateway.evaluation.records import Record, read_json, read_records
 from middleware.codec import Json, dumps, fingerprint
 from middleware.text.text_protocol import is_tool_output
-from middleware.wire import CHAT, RESPONSES
+from middleware.wire import CHAT, RESPONSES, wire_of
 from middleware.wire.base import ROLES
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ EXAMPLE = "example"
 _EXAMPLE_FILE = Path(__file__).parents[1] / "examples" / "cases.jsonl"
 #: The shipped conversations are short, so modes differ on them only under a small budget.
 EXAMPLE_BUDGET = 1500
-_REQUEST_FIELDS = ("model", "tools", "functions", "tool_choice", "response_format", "instructions")
+_REQUEST_FIELDS = ("model", "tools", "functions", "tool_choice", "response_format", "instructions", "system")
 _AS_TYPED = str.maketrans("‘’“”\u00a0\u202f\u3000\n\t", "''\"\"     ")
 _QUOTED = ("question", "quotes")
 Scalar = str | int | float
@@ -182,7 +182,7 @@ def _dialogue(record: Record) -> Dialogue:
     value = {"messages": record.value} if isinstance(record.value, list) else record.value
     if not isinstance(value, dict):
         raise record.error("expected an object with `messages`")
-    wire = RESPONSES if "input" in value and "messages" not in value else CHAT
+    wire = wire_of(value)
     messages = value.get(wire.field)
     if isinstance(messages, str) and wire is RESPONSES:
         messages = [{"role": "user", "content": messages}]

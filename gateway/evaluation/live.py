@@ -18,7 +18,7 @@ from gateway.config.aliases import resolve_alias
 from gateway.errors import UsageError
 from gateway.upstream.catalog import Catalog, Profile, upstream_model
 from gateway.upstream.listing import Listings
-from gateway.upstream.model_calls import ModelCalls, OwnCall, Question
+from gateway.upstream.model_calls import ModelCalls, Models, OwnCall, Question
 from gateway.upstream.own_client import CallFailed, Target, TooSlow, post
 from gateway.upstream.providers import is_openai_reasoner, refuses_sampling
 from gateway.upstream.transport import Transport
@@ -71,7 +71,7 @@ class Journal:
                 file.write(b"\n" + msgspec.json.encode(reply))
 
 
-class Live:
+class Live(Models):
     def __init__(self, model: str, key: str, journal: Journal, transport: Transport, catalog: Catalog) -> None:
         self.model = model
         self.catalog = catalog

@@ -61,6 +61,7 @@ async def as_case(database: Database, row: Json) -> Json | None:
         return None
     transcript, answer = stored
     wire, request = WIRES[transcript.outline.wire], loads(original_body(transcript))
-    fields = {name: request[name] for name in ("model", *wire.prompt_fields, wire.field) if name in request}
+    names = ("model", *wire.prompt_fields, wire.system_field or "", wire.field)
+    fields = {name: request[name] for name in names if name in request}
     logged = {"answer": answer, "comment": row["comment"]}
     return {"id": row["request_id"], "category": "feedback", "points": [], "evidence": [], "logged": logged, **fields}

@@ -35,7 +35,7 @@ async def classify(
     question = Question(KIND, instruction, quoted("turns", turns), 20, model, timeout=10)
     variant = fingerprint(repr((KIND, model or call.model, names)).encode())[:8].hex()
     address = Address(KIND, variant, conversation.chain[end])
-    if (found := await jobs.find(call, variant, [address.key])) is None:
+    if (found := await jobs.find(call, variant, [address.key])) is None and models.may_ask(call, model):
         jobs.start(call, address, lambda: models.ask(call, question, parse))
         await jobs.wait(call, address, _WAIT)
         found = await jobs.find(call, variant, [address.key])

@@ -47,6 +47,7 @@ async def find_summary(
     variant = _variant(settings.model or call.model, settings.prompt, limit, conversation.chain[need.origin])
     series = _Series(jobs, models, call, conversation, need.origin, limit, variant)
     may_write = need.may_write and need.tokens >= _LENGTH_STEP and not call.calls_nothing
+    may_write = may_write and models.may_ask(call, settings.model)
     found, lookup = None, SummaryLookup()
     if need.end > need.origin:
         found = await series.latest([need.end])

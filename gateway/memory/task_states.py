@@ -57,6 +57,8 @@ class TaskStates:
             state.end == ends[0] or (triggered is not None and triggered < state.end and not state.unfinished)
         ):
             return state
+        if not self._models.may_ask(call, settings.model):
+            return state or TaskState(end=conversation.lead)
         start = conversation.lead if triggered is None else triggered
         address = Address(KIND, variant, conversation.chain[ends[0]])
         jobs.start(call, address, lambda: self._update(call, conversation, variant, ends, start))

@@ -1,10 +1,11 @@
 """A transcript as people read it: both requests, and each message's fate with its reason."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Literal
 
 from gateway.store.transcripts import Stored, Transcript
-from middleware.codec import Json, dumps, join_array, join_object, loads, printable
+from middleware.codec import Json, dumps, join_object, loads, printable
 from middleware.layers.decisions import Summarised
 from middleware.wire import WIRES
 
@@ -77,7 +78,8 @@ def forwarded_body(transcript: Transcript) -> bytes:
     }
     indexes = sorted(kept - _by_index(outline.merged).keys())
     sent = [transcript.changed.get(index) or transcript.original[index] for index in indexes]
-    return _body(transcript, sent, outline.added_fields)
+    carried = range(outline.lead, bisect_left(indexes, outline.start))
+    return _body(transcript, sent, outline.added_fields, carried)
 
 
 def explanation(transcript: Transcript) -> Json:
@@ -86,8 +88,8 @@ def explanation(transcript: Transcript) -> Json:
     return {"request": loads(forwarded_body(transcript)), "decisions": decisions}
 
 
-def _body(transcript: Transcript, items: list[Stored], added: Json) -> bytes:
-    history = {WIRES[transcript.outline.wire].field: join_array([item.raw for item in items])}
+def _body(transcript: Transcript, items: list[Stored], added: Json, carried: range = range(0)) -> bytes:
+    history = WIRES[transcript.outline.wire].history_fields([item.raw for item in items], carried)
     return join_object({**transcript.fields, **history, **{name: dumps(value) for name, value in added.items()}})
 
 

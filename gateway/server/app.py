@@ -20,7 +20,7 @@ from gateway.web.admin_access import GUARDED, require_admin
 from gateway.web.api import SERVICES
 from gateway.web.errors import error_response, json_response
 from middleware.errors import ClientError, GatewayError, RequestError
-from middleware.wire import WIRES, wire_at
+from middleware.wire import CHAT, MESSAGES, WIRES, wire_at
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _OWN_PREFIXES = ("/gateway", "/metrics", *GUARDED)
@@ -57,7 +57,7 @@ async def _proxy(request: web.Request) -> web.StreamResponse:
     try:
         return await pass_through(services, request)
     except RequestError as error:
-        return error_response(error)
+        return error_response(error, MESSAGES if "anthropic-version" in request.headers else CHAT)
 
 
 async def _health(request: web.Request) -> web.Response:

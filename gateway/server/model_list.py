@@ -64,7 +64,7 @@ def _derived(call: Call, models: dict[str, Json]) -> dict[str, Json]:
 
 def _usable_upstreams(call: Call) -> list[UpstreamSettings]:
     # With a gateway key the caller has none for OpenAI, which is only there because no `upstream` was named.
-    unnamed = call.has_gateway_key and call.config.settings.upstream == Settings().upstream
+    unnamed = call.credential_is_ours and call.config.settings.upstream == Settings().upstream
     skipped = call.config.upstreams[-1] if unnamed else None
     return [upstream for upstream in _routed(call.config) if upstream is not skipped and may_spend(call, upstream)]
 

@@ -87,6 +87,7 @@ class _ThreadReply:
     async def _next(self) -> Head | bytes:
         item = await self._queue.get()
         if isinstance(item, Exception):
+            self._queue.put_nowait(item)  # every later read fails too, as one from a socket does
             raise item
         _litellm_loop().call_soon_threadsafe(self._room.release)
         return item

@@ -11,6 +11,7 @@ from typing import Any
 from gateway.config.settings import UpstreamSettings
 from gateway.upstream.catalog import upstream_model
 from gateway.upstream.providers import binds_thinking, provider_of
+from gateway.upstream.thinking import DROP_BLOCK
 from middleware.codec import Json, loads
 from middleware.errors import ClientError
 from middleware.wire import CHAT
@@ -106,4 +107,4 @@ def _let_stale_thinking_drop(arguments: Json) -> None:
     default = None if arguments.get("reasoning_effort") == "none" else {"type": "adaptive"}  # these models' own
     thinking = arguments.get("thinking", default)
     if isinstance(thinking, dict) and thinking.get("type") in ("adaptive", "enabled"):
-        arguments["thinking"] = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}, **thinking}
+        arguments["thinking"] = DROP_BLOCK | thinking

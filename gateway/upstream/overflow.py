@@ -8,17 +8,21 @@ _SIGNS = re.compile(
     r"|prompt is too long|longer than the model.{1,7}s context length|requested token count exceeds"
     r"|exceed_context_size_error|exceeds the available context size|range of input length should be"
     r"|exceeds the maximum number of tokens allowed|ContextWindowExceeded|input is too long"
-    r"|exceed context limit|exceeded model token limit",
+    r"|exceed context limit|exceeded model token limit|prompt too long|prompt exceeds max length"
+    r"|\"code\": ?\"?1261\b|maximum prompt length is|context window exceeds limit|greater than the context length"
+    r"|context length (?:of|is) only|reduce the length of the messages",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
     r'(?:maximum context length (?:is|of)|"n_ctx"\s*:|configured limit of|tokens (?:>|\\u003e)|should be \[1,'
-    r"|tokens allowed \(?|context length \(|model with|model token limit:|\+ \d+ (?:>|\\u003e))\s*(\d[\d,]*\d)",
+    r"|tokens allowed \(?|context length \(|model with|model token limit:|\+ \d+ (?:>|\\u003e)"
+    r"|maximum prompt length is|context length (?:of|is) only|n_ctx:)\s*(\d[\d,]*\d)",
     re.IGNORECASE,
 )
 _COUNTED = re.compile(
     r'(?:"n_prompt_tokens"\s*:|resulted in|too long:|input token count \(|the input \(|request has'
-    r"|prompt contains|context limit:)\s*(\d[\d,]*\d)"
+    r"|(?:prompt|request) contains(?: at least)?|you passed|context limit:|n_keep:)"
+    r"\s*(\d[\d,]*+)(?!\s*(?:input )?characters)"
     r"|(\d[\d,]*\d) (?:in the messages|of text input|tokens from the input)",
     re.IGNORECASE,
 )
@@ -31,8 +35,9 @@ class Overflow(NamedTuple):
 
 
 def read_overflow(status: int, body: bytes) -> Overflow | None:
+    """With a status of 200, `body` must be an error, and no output."""
     text = body[:8192].decode("utf-8", "replace")
-    if status not in (400, 413, 422, 500) or not _SIGNS.search(text):
+    if status not in (200, 400, 413, 422, 500) or not _SIGNS.search(text):
         return None
     return Overflow(_number(_LIMIT.search(text)), _number(_COUNTED.search(text)))
 

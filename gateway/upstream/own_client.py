@@ -48,7 +48,8 @@ class Target(NamedTuple):
 async def post(transport: Transport, call: Call, target: Target, body: Json, timeout: float) -> bytes:
     """The body of a 200. Anything else raises CallFailed."""
     upstream, path, purpose = target
-    headers = [*account_headers(call), ("Content-Type", "application/json")]
+    wire = wire_at(path.partition("?")[0]) or CHAT
+    headers = [*account_headers(call), *wire.own_headers, ("Content-Type", "application/json")]
     if purpose:
         headers.append(("X-Context-Purpose", purpose))
     try:
@@ -66,7 +67,7 @@ async def post(transport: Transport, call: Call, target: Target, body: Json, tim
         raise UpstreamDown(describe(error) if quotable else type(error).__name__) from None
     if reply.status == 200:
         return data
-    said = (wire_at(path.partition("?")[0]) or CHAT).read_answer(data).error or ""
+    said = wire.read_answer(data).error or ""
     said = said.replace(upstream.key, REDACTED) if upstream.key else said
     failure = UpstreamDown if reply.status in (401, 403, 404, 429) or reply.status >= 500 else CallFailed
     raise failure(f"the upstream answered {reply.status}", reply.status, said)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from gateway.config.settings import UpstreamSettings
-from middleware.wire import MarkerForm
+from middleware.wire import CHAT, MESSAGES, RESPONSES, MarkerForm
+
+ANTHROPIC_HOST = "api.anthropic.com"
 
 
 @dataclass(frozen=True)
@@ -19,34 +21,49 @@ class Provider:
     openai_caching: bool = False
     #: Its model listing tells each model's window.
     lists_windows: bool = False
+    #: More models that take `cache_control`, over the Messages API only.
+    cache_control_in_messages: str | None = None
+    #: The APIs over which it is known to take breakpoints.
+    breakpoint_apis: tuple[str, ...] = ()
+    #: What a cached token costs with markers and without, where that is one share of the input price for all models.
+    marked_read: float | None = None
+    unmarked_read: float | None = None
 
-    def marker_form(self, model: str, takes_breakpoints: bool) -> MarkerForm:
-        if self.cache_control and re.search(self.cache_control, model, re.IGNORECASE):
+    def marker_form(self, model: str, takes_breakpoints: bool, api: str) -> MarkerForm:
+        patterns = (self.cache_control, self.cache_control_in_messages if api == MESSAGES.name else None)
+        if any(pattern and re.search(pattern, model, re.IGNORECASE) for pattern in patterns):
             return "cache_control"
-        return "breakpoint" if self.openai_caching and takes_breakpoints else "none"
+        return "breakpoint" if takes_breakpoints and api in self.breakpoint_apis else "none"
 
 
-_UNKNOWN = Provider("", lists_windows=True)
+_UNKNOWN = Provider("", lists_windows=True, cache_control_in_messages="claude")
 _OVER_HTTP = (
-    Provider("openai", ("api.openai.com",), openai_caching=True),
+    Provider("openai", ("api.openai.com",), openai_caching=True, breakpoint_apis=(CHAT.name, RESPONSES.name)),
     Provider(
         "azure",
         ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
         openai_caching=True,
+        cache_control_in_messages="claude",
+        breakpoint_apis=(RESPONSES.name,),
     ),
     Provider(
         "openrouter",
         ("openrouter.ai",),
         r"(?:^|/)~?(anthropic/|qwen/|openai/gpt-(5\.[6-9]|[6-9]))",
         lists_windows=True,
+        cache_control_in_messages="claude",
     ),
     Provider(
         "dashscope",
-        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com"),
+        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com", "maas.aliyuncs.com"),
         r"(?:^|/)qwen[\d.]*-(max|plus|flash|coder)",
+        marked_read=0.1,
+        unmarked_read=0.2,
     ),
-    # Anthropic's OpenAI-compatible endpoint does not cache. Its native API, through litellm, does.
-    Provider("anthropic", ("api.anthropic.com",)),
+    # Anthropic's OpenAI-compatible endpoint does not cache.
+    Provider("anthropic", (ANTHROPIC_HOST,), cache_control_in_messages="."),
+    Provider("minimax", ("api.minimax.io", "api.minimaxi.com"), cache_control_in_messages="."),
+    Provider("xai", ("api.x.ai",)),
     Provider("deepseek", ("api.deepseek.com",)),
     Provider("gemini", ("generativelanguage.googleapis.com",)),
     Provider("mistral", ("api.mistral.ai",)),
@@ -71,6 +88,23 @@ def provider_of(upstream: UpstreamSettings) -> Provider:
     return next(known, _UNKNOWN)
 
 
+def is_anthropic_base(url: str) -> bool:
+    """Whether it is a base URL as providers publish it for Anthropic's clients."""
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    return path.removesuffix("/v1").endswith("/anthropic") or (parts.hostname == ANTHROPIC_HOST and not path)
+
+
+def stands_in_for_claude(provider: Provider, model: str) -> bool:
+    """These answer to Claude's names with models of their own, so what is known of Claude does not apply."""
+    return provider.name in ("deepseek", "moonshot", "zai", "minimax", "dashscope") and model.startswith("claude")
+
+
+def is_newer_gpt(model: str) -> bool:
+    """From GPT-5.6 on, the cache takes breakpoints and lasts half an hour."""
+    return re.search(r"(?:^|/)gpt-(?:5\.[6-9]|[6-9])", model) is not None
+
+
 def binds_thinking(model: str) -> bool:
     """From Claude 5.1, a thinking block is valid only after the very history that it was written for."""
     return re.search(r"claude-[a-z]+-(?:5[.-][1-9](?!\d)|[6-9]|latest)", model) is not None
@@ -90,7 +124,8 @@ def refuses_sampling(model: str) -> bool:
 
 def may_reason(model: str) -> bool:
     """Whether the model may think unasked, which it pays for from the reply's cap."""
-    pattern = r"gemini-(?:2\.5|[3-9])|deepseek-(?:r1|v[4-9])|qwen[3-9]|qwq|glm-(?:4\.[5-9]|[5-9])|gpt-oss|thinking"
+    pattern = r"gemini-(?:2\.5|[3-9])|deepseek-(?:r1|v[4-9]|flash|pro)|qwen[3-9]|qwq|glm-(?:4\.[5-9]|[5-9])"
+    pattern += r"|gpt-oss|thinking|minimax-m|grok-(?:3-mini|[4-9]|code)|magistral"
     return refuses_sampling(model) or re.search(pattern, model, re.IGNORECASE) is not None
 
 

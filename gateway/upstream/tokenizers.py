@@ -26,17 +26,20 @@ def encoding_of(model: str) -> str | None:
     return DEFAULT_ENCODING if is_openai else None
 
 
-def load_tokenizer(source: str | Path = DEFAULT_ENCODING, media_tokens: int | None = None) -> Tokenizer:
+def load_tokenizer(
+    source: str | Path = DEFAULT_ENCODING, media_tokens: int | None = None, page_tokens: int | None = None
+) -> Tokenizer:
     """The same object for the same arguments, since cached counts are keyed by it."""
     with _loading:
-        return _tokenizer(source, Tokenizer.media_tokens if media_tokens is None else media_tokens)
+        media_tokens = Tokenizer.media_tokens if media_tokens is None else media_tokens
+        return _tokenizer(source, media_tokens, page_tokens or Tokenizer.page_tokens)
 
 
 @lru_cache(maxsize=64)
-def _tokenizer(source: str | Path, media_tokens: int) -> Tokenizer:
+def _tokenizer(source: str | Path, media_tokens: int, page_tokens: int) -> Tokenizer:
     if isinstance(source, Path):
-        return Tokenizer(source.name, _from_file(source), media_tokens)
-    return Tokenizer(source, _from_tiktoken(source), media_tokens)
+        return Tokenizer(source.name, _from_file(source), media_tokens, page_tokens)
+    return Tokenizer(source, _from_tiktoken(source), media_tokens, page_tokens)
 
 
 @cache

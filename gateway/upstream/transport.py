@@ -10,14 +10,15 @@ from yarl import URL
 
 from gateway.call import Call
 from gateway.config.settings import Timeouts, UpstreamSettings
+from gateway.upstream.providers import ANTHROPIC_HOST, is_anthropic_base
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply
 from middleware.errors import ClientError
-from middleware.wire import CHAT, wire_at
+from middleware.wire import CHAT, MESSAGES, wire_at
 
 CREDENTIAL_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 CREDENTIAL_PARAMETERS = ("api-key", "api_key", "key")
-_ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project"}
+_ACCOUNT_HEADERS = {*CREDENTIAL_HEADERS, "cookie", "openai-organization", "openai-project", "anthropic-workspace-id"}
 #: Raised while sending or reading, by every transport.
 TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError)
 _MAX_HEADER_BYTES = 65536
@@ -95,12 +96,13 @@ def address(call: Call, upstream: UpstreamSettings, path: str, headers: Headers)
     if upstream.key is not None:
         azure = (url.host or "").endswith(".azure.com") or path.startswith("/openai/deployments/")
         wire = wire_at(path.partition("?")[0]) or CHAT
-        headers.append(("api-key", upstream.key) if azure else wire.key_header(upstream.key))
+        keys = [("api-key", upstream.key)] if azure and wire is not MESSAGES else wire.key_headers(upstream.key)
+        headers += keys[:1] if url.host == ANTHROPIC_HOST else keys
     return url.without_query_params(*CREDENTIAL_PARAMETERS) if url.raw_query_string else url, headers
 
 
 def forwards_credential(call: Call, upstream: UpstreamSettings) -> bool:
-    return upstream is call.upstream and upstream.forward_key and not (upstream.key or call.has_gateway_key)
+    return upstream is call.upstream and upstream.forward_key and not (upstream.key or call.credential_is_ours)
 
 
 def may_spend(call: Call, upstream: UpstreamSettings) -> bool:
@@ -129,6 +131,13 @@ async def read_up_to(reply: Reply, limit: int) -> tuple[bytes, bool]:
     return b"".join(parts), size <= limit
 
 
+def _lacks_version(base: str, path: str) -> bool:
+    """Anthropic's clients are given a base URL without the /v1 that OpenAI's are given."""
+    if path.startswith("/v1/v1/") or base.endswith("/v1"):
+        return False
+    return is_anthropic_base(base) or (path.startswith("/v1/messages") and not URL(base).path.strip("/"))
+
+
 def _url(base: str, path: str) -> URL:
     return _plain_url(base, path) if "?" not in path and len(path) < 200 else _plain_url.__wrapped__(base, path)
 
@@ -141,7 +150,7 @@ def _plain_url(base: str, path: str) -> URL:
     base = base.rstrip("/")
     if path.startswith("/openai/"):
         base = base.removesuffix("/v1").removesuffix("/openai")
-    elif path.startswith(("/v1/", "/v1?")) or path == "/v1":
+    elif (path.startswith(("/v1/", "/v1?")) or path == "/v1") and not _lacks_version(base, path):
         path = path.removeprefix("/v1")
     if base_query:
         path += f"{'&' if '?' in path else '?'}{base_query}"

@@ -8,7 +8,7 @@ from aiohttp import web
 from gateway.engine.services import Services
 from gateway.web.bodies import read_body
 from gateway.web.headers import open_call
-from gateway.web.identity import check_access
+from gateway.web.identity import check_access, check_key_header
 from middleware.errors import ClientError
 
 T = TypeVar("T")
@@ -35,6 +35,7 @@ def whole_number(name: str, text: str) -> int | None:
 def tenant_of_app(request: web.Request) -> str:
     services = request.app[SERVICES]
     call = open_call(services, request)
+    check_key_header(request, call, services.tenant_secret)
     # Where every model needs a gateway key, so do these routes.
     call.upstream = call.config.upstream_for("")
     check_access(request, call)

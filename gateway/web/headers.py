@@ -10,7 +10,7 @@ from gateway.call import Call
 from gateway.engine.services import Services
 from gateway.store.exchange import Exchange
 from gateway.upstream.transport import Headers
-from gateway.web.identity import credential_of, is_admin_token, tenant_of
+from gateway.web.identity import check_key_header, identify, is_admin_token
 from middleware.codec import printable
 from middleware.errors import ClientError
 from middleware.layers.decisions import Cited, Source
@@ -35,10 +35,8 @@ _HEADER_SAFE = "".join(map(chr, range(32, 127)))
 
 def open_call(services: Services, request: web.BaseRequest) -> Call:
     """Who is calling, and where. It cannot fail, so that even a refused request has a log row."""
-    config, credential = services.config, credential_of(request)
-    tenant, has_gateway_key = tenant_of(config, services.tenant_secret, credential)
-    call = Call(config, config.upstreams[-1], tenant, path=request.raw_path, credential=credential)
-    call.has_gateway_key = has_gateway_key
+    call = Call(services.config, services.config.upstreams[-1], path=request.raw_path)
+    identify(request, call, services.tenant_secret)
     if call.path.startswith("/m/") and (match := _MODE_PATH.fullmatch(call.path)):
         call.path = match[2]
     return call
@@ -54,6 +52,7 @@ def read_options(services: Services, request: web.BaseRequest, call: Call) -> No
         if not (lower in REBUILT or lower in named or lower.startswith("x-context-")):
             call.headers.append((name, value))
     if own:
+        check_key_header(request, call, services.tenant_secret)
         _read_session(call, own)
         call.dry_run = _flag(own.get("x-context-dry-run", ""))
         call.budget = _budget(own.get("x-context-budget", ""))

@@ -12,6 +12,7 @@ from gateway.upstream.transport import CREDENTIAL_HEADERS, CREDENTIAL_PARAMETERS
 from middleware.errors import ClientError
 
 ANONYMOUS = "anonymous"
+KEY_HEADER = "X-Context-Key"
 
 
 def credential_of(request: web.BaseRequest) -> str:
@@ -34,6 +35,24 @@ def tenant_of(config: Config, secret: bytes, credential: str) -> tuple[str, bool
         if hashed in tenant.provider_keys:
             return name, False
     return "key-" + hmac.new(secret, given, sha256).hexdigest()[:24], False
+
+
+def identify(request: web.BaseRequest, call: Call, secret: bytes) -> None:
+    """A gateway key in its own header outlasts a token that is refreshed. A token's claims are never read."""
+    call.credential = credential_of(request)
+    call.tenant, call.has_gateway_key = tenant_of(call.config, secret, call.credential)
+    if key := request.headers.get(KEY_HEADER, "").strip():
+        tenant, is_gateway_key = tenant_of(call.config, secret, key)
+        if is_gateway_key:
+            call.separate_key = "" if call.has_gateway_key else key
+            call.tenant, call.has_gateway_key = tenant, True
+
+
+def check_key_header(request: web.BaseRequest, call: Call, secret: bytes) -> None:
+    """Ignoring a wrong key would quietly give its client a new tenant with every token."""
+    if (key := request.headers.get(KEY_HEADER, "").strip()) and not tenant_of(call.config, secret, key)[1]:
+        problem = f"{KEY_HEADER} is not one of the keys under `tenants`."
+        raise ClientError(problem, "invalid_api_key", status=401, param=KEY_HEADER)
 
 
 def check_access(request: web.BaseRequest, call: Call) -> None:

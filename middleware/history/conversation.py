@@ -159,7 +159,7 @@ class Conversation:
         """The one place that knows where a history may be cut."""
         after_result = bool(self.results) and self.results[-1] == self._previous
         if message.role == "assistant":
-            if after_result and not self._open_calls:
+            if after_result and not (self._open_calls or message.content.continues):
                 self.cuts.append(index)
             self._open_calls += len(message.content.calls)
         elif message.role == "tool":

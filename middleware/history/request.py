@@ -33,6 +33,8 @@ class KnownBody:
     key: tuple[Any, ...]
     prefix: memoryview
     fields_before: dict[str, bytes]
+    #: Those of the conversation's messages that came from another field.
+    opening: list[bytes]
     conversation: Conversation
 
 
@@ -115,7 +117,7 @@ class Reader:
 
     def __init__(self, max_bytes: int = 96 * MIB) -> None:
         self._bodies: ByteCache[tuple[Any, ...], KnownBody] = ByteCache(max_bytes * 5 // 8)
-        self._messages: ByteCache[tuple[Any, ...], Message] = ByteCache(max_bytes * 5 // 16)
+        self._messages: ByteCache[tuple[Any, ...], list[Message]] = ByteCache(max_bytes * 5 // 16)
         self._overheads: ByteCache[tuple[Tokenizer, bytes], int] = ByteCache(max_bytes // 16)
 
     def find(self, body: bytes, wire: Wire, tenant: str) -> KnownBody | None:
@@ -144,34 +146,36 @@ class Reader:
 
     def read(self, envelope: Envelope, tokenizer: Tokenizer) -> Request:
         wire, known, raws = envelope.wire, envelope.known, envelope.new_messages
-        if known and known.conversation.tokenizer is tokenizer:
+        opening = wire.opening(envelope.fields)
+        if known and known.conversation.tokenizer is tokenizer and known.opening == opening:
             base = known.conversation
         else:
             base = Conversation.empty(wire, tokenizer, envelope.tenant)
-            raws = [*(message.raw for message in known.conversation.messages), *raws] if known else raws
+            earlier = known.conversation.messages[len(known.opening) :] if known else ()
+            raws = [*opening, *(message.raw for message in earlier), *raws]
         if len(base) + len(raws) > MAX_MESSAGES:
             problem = f"The request has {len(base) + len(raws):,} messages; the limit is {MAX_MESSAGES:,}."
             raise ClientError(problem, "too_many_messages", status=413, param=wire.field)
-        conversation = base.extended(self._message(raw, wire, tokenizer) for raw in raws) if raws else base
-        self._remember(envelope, conversation)
+        new = (message for raw in raws for message in self._entry(raw, wire, tokenizer))
+        conversation = base.extended(new) if raws else base
+        self._remember(envelope, conversation, opening)
         overhead = 0
         for name in envelope.fields.keys() & wire.prompt_fields:
             overhead += self._overhead(envelope.fields[name], tokenizer)
         return Request(envelope, conversation, overhead)
 
-    def _message(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> Message:
+    def _entry(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> list[Message]:
         key = (wire, tokenizer, raw)
-        if (message := self._messages.get(key)) is None:
+        if (messages := self._messages.get(key)) is None:
+            if not raw.startswith(b"{"):
+                problem = f"Every entry of '{wire.field}' must be a JSON object."
+                raise ClientError(problem, "invalid_messages", param=wire.field)
             try:
-                data = loads(raw)
-                if not isinstance(data, dict):
-                    problem = f"Every entry of '{wire.field}' must be a JSON object."
-                    raise ClientError(problem, "invalid_messages", param=wire.field)
-                message = Message.of(raw, wire.read(data), tokenizer)
+                messages = [Message.of(piece, wire.read(loads(piece)), tokenizer) for piece in wire.pieces(raw)]
             except (ValueError, RecursionError) as error:
                 raise _malformed(error) from None
-            self._messages.put(key, message, message.size)
-        return message
+            self._messages.put(key, messages, sum([message.size for message in messages]))
+        return messages
 
     def _overhead(self, raw: bytes, tokenizer: Tokenizer) -> int:
         if (tokens := self._overheads.get((tokenizer, raw))) is None:
@@ -182,7 +186,7 @@ class Reader:
             self._overheads.put((tokenizer, raw), tokens, len(raw))
         return tokens
 
-    def _remember(self, envelope: Envelope, conversation: Conversation) -> None:
+    def _remember(self, envelope: Envelope, conversation: Conversation, opening: list[bytes]) -> None:
         end, known = envelope.history_end, envelope.known
         if end < _WORTH_REMEMBERING or (known and known.conversation is conversation):
             return
@@ -194,7 +198,7 @@ class Reader:
         before = {name: envelope.fields[name] for name in names[: names.index(envelope.wire.field)]}
         self._bodies.put(
             key,
-            KnownBody(key, memoryview(envelope.body)[:end], before, conversation),
+            KnownBody(key, memoryview(envelope.body)[:end], before, opening, conversation),
             len(envelope.body) + conversation.size,
         )
 

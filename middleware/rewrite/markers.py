@@ -1,49 +1,75 @@
 """Prefix-cache markers: choose the stable boundaries, then write them in the provider's form."""
 
+from bisect import bisect_left
+
+from middleware.codec import Json
 from middleware.cuts import reduce
+from middleware.history.continuity import previous_end
 from middleware.prices import Prices
 from middleware.rewrite.prompt import Prompt
+from middleware.rewrite.recurrence import Outlook
 from middleware.wire import MarkerForm
 
+#: OpenAI's automatic breakpoint is one of its four.
+MOST_MARKERS = {"cache_control": 4, "breakpoint": 3}
+# A provider looks back twenty blocks from a marker for an earlier write.
+_LOOKBACK_BLOCKS = 18
 
-def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, slides: bool) -> str:
-    """Marks at most three messages, leaving one of four for a provider's automatic breakpoint.
 
-    `slides` says that the history's start moves on every turn. Returns what was done, for the log.
-    """
-    if prompt.request.client_marked:
-        return "none: the client placed its own"
+def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, outlook: Outlook) -> str:
+    """Returns what was done, for the log."""
     if prices.write - 1 >= 1 - prices.read:
         return "none: one read does not repay the write premium"
-    conversation = prompt.request.conversation
-    indexes = prompt.indexes()
-    ends = {conversation.lead}
-    # A lone question may never be continued, and then its write premium would be lost.
-    continues = len(conversation) - conversation.lead > 1 or prompt.request.envelope.has_tools
-    if continues and not slides:
-        if prompt.volatile in indexes:
-            ends.add(indexes.index(prompt.volatile))
-        if prompt.volatile is None or prompt.volatile < len(conversation) - 1:
-            ends.add(len(indexes))
+    lead = prompt.request.conversation.lead
+    ends = stable_ends(prompt, outlook.until)
+    if ends and form == "cache_control":
+        ends += _out_of_reach(prompt, min(ends))
     marked: list[int] = []
-    for end in sorted(ends):
-        index = _mark_before(prompt, indexes[:end], form, prices.min_cached, marked)
-        marked += [] if index is None else [index]
-    if not marked:
-        return f"none: no stable prefix of {prices.min_cached} tokens"
-    return f"{form} on messages {', '.join(map(str, marked))}"
+    for end in sorted([*ends, *([lead] if outlook.head else [])][: MOST_MARKERS[form]]):
+        if (index := mark_before(prompt, end, form, prices.min_cached)) is not None:
+            marked.append(index)
+    if marked:
+        return f"{form} on messages {', '.join(map(str, marked))}"
+    if outlook.until < len(prompt.request.conversation) - 1 and prices.cacheable(prompt.tokens):
+        return "none: the start of the prompt has not been recurring"
+    return f"none: no stable prefix of {prices.min_cached} tokens"
 
 
-def _mark_before(prompt: Prompt, indexes: list[int], form: MarkerForm, minimum: int, marked: list[int]) -> int | None:
-    """Mark the last of `indexes` that can take a marker."""
-    conversation = prompt.request.conversation
-    tokens = prompt.request.overhead + sum(prompt.message(index).tokens for index in indexes)
-    for index in reversed(indexes):
-        if tokens < minimum or index in marked:
-            return None
+def stable_ends(prompt: Prompt, until: int) -> list[int]:
+    """Positions up to which the next request will be the same: in this turn's tool loop, and in the next turn."""
+    if until <= prompt.request.conversation.lead:
+        return []
+    if prompt.volatile is None or prompt.volatile >= until:
+        return [until]
+    return [prompt.volatile, until] if prompt.volatile < until - 1 else [prompt.volatile]
+
+
+def mark_before(prompt: Prompt, end: int, form: MarkerForm, minimum: int, value: Json | None = None) -> int | None:
+    """Marks the last message before position `end` that can take a marker, unless one is there already."""
+    conversation, indexes = prompt.request.conversation, prompt.indexes()
+    found = bisect_left(indexes, end)
+    tokens = prompt.tokens - sum(prompt.message(index).tokens for index in indexes[found:])
+    for index in reversed(indexes[:found]):
         message = prompt.message(index)
-        if (data := conversation.wire.mark(message.data(), form)) is not None:
-            prompt.edit(index, reduce.edited(conversation, data, message.tokens), "cache marker")
+        data = message.data()
+        if tokens < minimum or (marked := conversation.wire.mark(data, form, value)) == data:
+            return None
+        if marked is not None:
+            prompt.edit(index, reduce.edited(conversation, marked, message.tokens), "cache marker")
             return index
         tokens -= message.tokens
     return None
+
+
+def _out_of_reach(prompt: Prompt, end: int) -> list[int]:
+    """Where the previous request had its marker, if many parallel calls or a long tool loop lie between."""
+    conversation = prompt.request.conversation
+    if (earlier := previous_end(conversation)) is None:
+        return []
+    if prompt.volatile is not None and prompt.volatile >= earlier:
+        earlier = conversation.turn_of(earlier - 1)
+    elif prompt.volatile is not None:
+        end = len(conversation)
+    between = (message.content for message in conversation.messages[earlier:end])
+    blocks = sum(max(len(item.results), 1) + len(item.calls) + bool(item.hidden) for item in between)
+    return [earlier] if blocks > _LOOKBACK_BLOCKS and earlier > prompt.start else []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from middleware.codec import dumps, join_array, join_object
+from middleware.codec import dumps, join_object
 from middleware.history.request import Request
 from middleware.layers.base import Block
 from middleware.wire.message import Message
@@ -85,6 +85,8 @@ class Prompt:
         envelope = self.request.envelope
         if not (self.rewritten or self.fields):
             return envelope.passed_on()
-        history = join_array([message.raw for message in self.messages()])
+        lead = self.request.conversation.lead
+        carried = range(lead, self.count - (len(self.request.conversation) - self.start))
+        history = envelope.wire.history_fields([message.raw for message in self.messages()], carried)
         added = {name: dumps(value) for name, value in self.set_fields.items()}
-        return join_object({**envelope.fields, envelope.wire.field: history, **added})
+        return join_object({**envelope.fields, **history, **added})

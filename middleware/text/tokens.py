@@ -23,6 +23,8 @@ class Tokenizer:
     name: str
     length: Callable[[str], int]
     media_tokens: int = 1100
+    #: For each page of a PDF.
+    page_tokens: int = 1100
 
     def count(self, text: str) -> int:
         if len(text) <= _SLICE:

@@ -1,12 +1,14 @@
 """What a wire format provides, and the handling of content parts that the formats share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from middleware.codec import Json, dumps, fingerprint
+from middleware.codec import Json, dumps, fingerprint, join_array
 from middleware.errors import RequestError
 from middleware.wire import openai_answers
 from middleware.wire.answer import Answer
+from middleware.wire.media import UNKNOWN, extent_of
 from middleware.wire.message import Content, Role
 
 MarkerForm = Literal["none", "cache_control", "breakpoint"]
@@ -15,6 +17,7 @@ MARKERS: dict[str, tuple[str, Json]] = {
     "cache_control": ("cache_control", {"type": "ephemeral"}),
     "breakpoint": ("prompt_cache_breakpoint", {"mode": "explicit"}),
 }
+_MARKER_FIELDS = tuple(name for name, _ in MARKERS.values())
 SEPARATOR = "\n\n"
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -34,6 +37,8 @@ class Wire(ABC):
     name: str
     #: The request field that holds the history.
     field: str
+    #: The request field that holds the leading system message, if that is not in the history.
+    system_field: str | None = None
     #: The path below the upstream's base URL.
     path: str
     text_part: str
@@ -43,6 +48,8 @@ class Wire(ABC):
     reply_fields: tuple[str, ...]
     #: Request fields which mean that the history is held upstream.
     remote_history_fields: tuple[str, ...] = ()
+    #: Headers that the gateway's own requests need.
+    own_headers: tuple[tuple[str, str], ...] = ()
 
     @abstractmethod
     def read(self, data: Json) -> Content: ...
@@ -56,6 +63,25 @@ class Wire(ABC):
 
         None where they may not change, as when a signature covers the call.
         """
+
+    def serves(self, path: str) -> bool:
+        return path.endswith(f"/{self.path}")
+
+    def opening(self, fields: dict[str, bytes]) -> list[bytes]:
+        """Messages that stand for `system_field`."""
+        return []
+
+    def pieces(self, raw: bytes) -> Sequence[bytes]:
+        """One entry of the history as messages that each have one speaker."""
+        return (raw,)
+
+    def history_fields(self, items: list[bytes], carried: range = range(0)) -> dict[str, bytes]:
+        """The request fields for these messages, undoing `opening` and `pieces`. `carried` came over a cut."""
+        return {self.field: join_array(items)}
+
+    def why_untouchable(self, get: Callable[[str], Any]) -> str | None:
+        """Why a request with these fields must go as it came, if it must."""
+        return None
 
     def editable(self, data: Json) -> bool:
         """Whether the message's text may be replaced."""
@@ -99,7 +125,7 @@ class Wire(ABC):
             return self.with_text(second, before=as_text(one))
         return {**second, "content": [*one, *(two if isinstance(two, list) else self._parts(as_text(two)))]}
 
-    def mark(self, data: Json, form: MarkerForm) -> Json | None:
+    def mark(self, data: Json, form: MarkerForm, value: Json | None = None) -> Json | None:
         """`data` with a cache marker on its last text, or None where no marker may go."""
         if not self.markable(data, form):
             return None
@@ -108,8 +134,8 @@ class Wire(ABC):
         parts = list(content) if isinstance(content, list) else self._parts(as_text(content))
         for index in reversed(range(len(parts))):
             if _is_text(parts[index]) and as_text(parts[index].get("text")).strip():
-                name, value = MARKERS[form]
-                parts[index] = {**parts[index], name: value}
+                name, usual = MARKERS[form]
+                parts[index] = {**parts[index], name: value or usual}
                 return {**data, key: parts}
         return None
 
@@ -117,8 +143,8 @@ class Wire(ABC):
         """The fields of one of the gateway's own requests. `reasons` marks OpenAI's reasoning models."""
         return {self.reply_fields[0]: tokens}
 
-    def key_header(self, key: str) -> tuple[str, str]:
-        return "Authorization", f"Bearer {key}"
+    def key_headers(self, key: str) -> list[tuple[str, str]]:
+        return [("Authorization", f"Bearer {key}")]
 
     def read_into(self, answer: Answer, data: bytes, streamed: bool) -> None:
         """Adds a whole body, or some whole lines of a stream. What cannot be read is passed over."""
@@ -148,26 +174,30 @@ def as_text(value: Any) -> str:
 
 
 def has_marker(data: Any) -> bool:
-    return isinstance(data, dict) and ("cache_control" in data or "prompt_cache_breakpoint" in data)
+    return isinstance(data, dict) and any(data.get(name) is not None for name in _MARKER_FIELDS)
+
+
+def unmarked(part: Json) -> Json:
+    return {name: item for name, item in part.items() if name not in _MARKER_FIELDS}
 
 
 def read_content(role: Role, data: Json, key: str = "content") -> Content:
     value = data.get(key)
     if not isinstance(value, list):
         return Content(role, as_text(value), marked=has_marker(data))
-    texts, media, hidden = [], [], []
+    texts, media, hidden, extent = [], [], [], UNKNOWN
     for part in value:
         if _is_text(part):
             texts.append(as_text(part.get("text")))
         elif isinstance(part, dict) and _is_media(as_text(part.get("type"))):
-            source = {name: item for name, item in part.items() if not has_marker({name: item})}
             image = part.get("image_url")
             detail = (image if isinstance(image, dict) else part).get("detail")
-            media.append((fingerprint(dumps(source)).hex(), detail == "low"))
+            media.append((fingerprint(dumps(unmarked(part))).hex(), detail == "low"))
+            extent += extent_of(part)
         else:
             hidden.append(as_text(part))
     marked = has_marker(data) or any(map(has_marker, value))
-    return Content(role, "\n".join(texts), media=tuple(media), hidden="\n".join(hidden), marked=marked)
+    return Content(role, "\n".join(texts), media=tuple(media), hidden="\n".join(hidden), marked=marked, extent=extent)
 
 
 def _is_text(part: Any) -> bool:

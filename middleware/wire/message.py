@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from middleware.codec import Json, fingerprint, loads
 from middleware.text.tokens import MESSAGE_FRAMING, Tokenizer
+from middleware.wire.media import UNKNOWN, Extent
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -18,6 +19,8 @@ class ToolCall(NamedTuple):
 class ToolResult(NamedTuple):
     call_id: str
     text: str
+    #: None where the format does not say.
+    failed: bool | None = None
 
 
 @dataclass(slots=True)
@@ -36,8 +39,17 @@ class Content:
     hidden: str = ""
     #: The client placed a cache marker here.
     marked: bool = False
-    #: Stands for history held upstream, so it can never be dropped.
+    #: It can never be dropped.
     essential: bool = False
+    why_essential: str = "stands for history held upstream"
+    #: It is valid only after the assistant's message before it, so no cut may fall between them.
+    continues: bool = False
+    #: What the client, and not the user, wrote into a user's message. It is part of `hidden`.
+    reminders: tuple[str, ...] = ()
+    #: The pages and seconds of its media, where those can be read.
+    extent: Extent = UNKNOWN
+    #: An estimate for encrypted text.
+    opaque_tokens: int = 0
 
     def transcript(self) -> str:
         """The message as plain text, for people and for the gateway's own model calls."""
@@ -84,6 +96,8 @@ class Message:
 
 
 _LOW_DETAIL_TOKENS = 85
+# Gemini's rates, which are the highest.
+_SOUND_TOKENS_A_SECOND, _VIDEO_TOKENS_A_SECOND = 32, 300
 
 
 def _count(content: Content, tokenizer: Tokenizer) -> int:
@@ -92,6 +106,14 @@ def _count(content: Content, tokenizer: Tokenizer) -> int:
         tokens += tokenizer.count(content.hidden) + tokenizer.count(content.name)
     for call in content.calls:
         tokens += MESSAGE_FRAMING + tokenizer.count(call.name) + tokenizer.count(call.arguments)
-    for _, low_detail in content.media:
-        tokens += _LOW_DETAIL_TOKENS if low_detail else tokenizer.media_tokens
-    return tokens
+    if content.media or content.extent is not UNKNOWN:
+        tokens += _media_tokens(content, tokenizer)
+    return tokens + content.opaque_tokens + MESSAGE_FRAMING * len(content.results[1:])
+
+
+def _media_tokens(content: Content, tokenizer: Tokenizer) -> int:
+    flat = sum(_LOW_DETAIL_TOKENS if low_detail else tokenizer.media_tokens for _, low_detail in content.media)
+    extent = content.extent
+    timed = extent.sound_seconds * _SOUND_TOKENS_A_SECOND + extent.video_seconds * _VIDEO_TOKENS_A_SECOND
+    # The flat rate of one item already stands for its first page or so.
+    return flat + max(extent.pages * tokenizer.page_tokens + round(timed) - tokenizer.media_tokens, 0)

@@ -5,13 +5,11 @@ from typing import Any
 
 import msgspec
 
-from middleware.wire.answer import Answer
+from middleware.wire.answer import MAX_CHARACTERS, UNREADABLE, Answer, decoded, payloads, usable_count
 
-_MAX_ANSWER_CHARACTERS = 1_000_000
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _EDGE_BYTES = 600
 _PLAIN_DELTA = re.compile(rb'"index": ?0, ?"delta": ?\{"content": ?"((?:[^"\\]++|\\.)*+)"\}(?:, ?"\w+": ?null)*+\}\]')
-_DATA = re.compile(rb"^data: ?(\{.*\})\r?$", re.MULTILINE)
 FIRST_TOKEN = re.compile(rb'"(?:content|reasoning_content|reasoning|delta|refusal|arguments|name)": ?"[^"]')
 
 
@@ -30,6 +28,8 @@ class _Usage(_Struct):
     input_tokens: int | None = None
     completion_tokens: int | None = None
     output_tokens: int | None = None
+    total_tokens: int | None = None
+    cached_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
     input_tokens_details: _Details | None = None
     prompt_cache_hit_tokens: int | None = None
@@ -63,6 +63,8 @@ class _Choice(_Struct):
     delta: _Message | None = None
     message: _Message | None = None
     finish_reason: str | None = None
+    #: Where Moonshot streams it.
+    usage: _Usage | None = None
 
 
 class _Event(_Struct):
@@ -82,11 +84,10 @@ class _Event(_Struct):
 
 _decode_one = msgspec.json.Decoder(_Event).decode
 _decode_many = msgspec.json.Decoder(list[_Event]).decode
-_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def read_into(answer: Answer, data: bytes, streamed: bool) -> None:
-    _take(answer, _events(data) if streamed else _decoded([data]))
+    _take(answer, _events(data) if streamed else decoded(_decode_one, [data]))
     answer.complete = answer.complete or (streamed and data[-16:].rstrip().endswith(b"[DONE]"))
 
 
@@ -99,6 +100,7 @@ def _take(answer: Answer, events: list[_Event]) -> None:
                 plain = type(message.content) is str and not message.tool_calls
                 parts.append(message.content if plain else _message_text(message))
                 answer.finish_reason = choice.finish_reason or answer.finish_reason
+            event.usage = event.usage or choice.usage
             if not (event.usage or event.timings or event.error):
                 continue
         if event.type == "response.output_text.delta" and isinstance(event.delta, str):
@@ -109,9 +111,9 @@ def _take(answer: Answer, events: list[_Event]) -> None:
             answer.text, parts = "", [_output_text(item) for item in whole.output]
             answer.finish_reason = "length" if whole.status == "incomplete" else "stop"
         if problem := whole.error or (event.message if event.type == "error" else None):
-            answer.error = str(problem.get("message", problem) if isinstance(problem, dict) else problem)[:1000]
+            answer.fail(problem)
         _take_usage(answer, whole)
-    answer.text = (answer.text + "".join(parts))[:_MAX_ANSWER_CHARACTERS]
+    answer.text = (answer.text + "".join(parts))[:MAX_CHARACTERS]
 
 
 def _events(data: bytes) -> list[_Event]:
@@ -120,7 +122,7 @@ def _events(data: bytes) -> list[_Event]:
         start, end = data.find(b"\n\n", _EDGE_BYTES) + 2, data.rfind(b"\n\n", 0, -_EDGE_BYTES) + 2
         texts = _PLAIN_DELTA.findall(data, start, end)
         if start < end and len(texts) == data.count(b"\n\n", start, end):
-            run = _decoded([b'{"choices":[{"delta":{"content":"%b"}}]}' % b"".join(texts)])
+            run = decoded(_decode_one, [b'{"choices":[{"delta":{"content":"%b"}}]}' % b"".join(texts)])
             return [*_each_event(data[:start]), *run, *_each_event(data[end:])]
     return _each_event(data)
 
@@ -129,18 +131,8 @@ def _each_event(data: bytes) -> list[_Event]:
     plain = data.strip().removesuffix(b"data: [DONE]").rstrip().removeprefix(b"data: ")
     try:
         return _decode_many(b"[%b]" % plain.replace(b"\n\ndata: ", b","))
-    except _UNREADABLE:
-        return _decoded(_DATA.findall(data))
-
-
-def _decoded(payloads: list[bytes]) -> list[_Event]:
-    events = []
-    for payload in payloads:
-        try:
-            events.append(_decode_one(payload))
-        except _UNREADABLE:
-            continue
-    return events
+    except UNREADABLE:
+        return decoded(_decode_one, payloads(data))
 
 
 def _message_text(message: _Message) -> str:
@@ -166,26 +158,26 @@ def _parts_text(content: Any) -> str:
 
 def _take_usage(answer: Answer, event: _Event) -> None:
     if (timings := event.timings) and timings.cache_n is not None and timings.prompt_n is not None:
-        answer.prompt_tokens = _count(timings.cache_n + timings.prompt_n)
-        answer.cached_tokens, answer.completion_tokens = _count(timings.cache_n), _count(timings.predicted_n)
+        answer.prompt_tokens = usable_count(timings.cache_n + timings.prompt_n)
+        answer.cached_tokens, answer.completion_tokens = (
+            usable_count(timings.cache_n),
+            usable_count(timings.predicted_n),
+        )
     if usage := event.usage:
         details = usage.prompt_tokens_details or usage.input_tokens_details or _Details()
-        answer.prompt_tokens = _count(usage.prompt_tokens, usage.input_tokens)
-        answer.completion_tokens = _count(usage.completion_tokens, usage.output_tokens)
-        answer.cached_tokens = _count(
+        answer.prompt_tokens = usable_count(usage.prompt_tokens, usage.input_tokens)
+        answer.completion_tokens = usable_count(usage.completion_tokens, usage.output_tokens)
+        if answer.prompt_tokens and usage.total_tokens:
+            # Gemini and xAI leave reasoning out of the completion's count, and bill it all the same.
+            rest = max(usage.total_tokens - answer.prompt_tokens, answer.completion_tokens or 0)
+            answer.completion_tokens = usable_count(rest, answer.completion_tokens)
+        answer.cached_tokens = usable_count(
             details.cached_tokens,
+            usage.cached_tokens,
             usage.prompt_cache_hit_tokens,
             usage.cache_read_input_tokens,
             answer.cached_tokens,
         )
-        answer.written_tokens = _count(
+        answer.written_tokens = usable_count(
             details.cache_write_tokens, details.cache_creation_input_tokens, usage.cache_creation_input_tokens
         )
-
-
-def _count(*candidates: int | None) -> int | None:
-    """The first that is a count a database column can hold."""
-    for value in candidates:
-        if value is not None and 0 <= value < 1 << 31:
-            return value
-    return None

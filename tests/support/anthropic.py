@@ -3,10 +3,13 @@
 import hashlib
 import inspect
 import json
+import re
 
 from aiohttp import web
 
 from tests.support import rules
+from tests.support.blocks import as_chat
+from tests.support.marker_cache import blocks_of
 from tests.support.upstream import Seen, Upstream, event, stream
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -41,11 +44,20 @@ def problem(body):
         return f"{unknown}: Extra inputs are not permitted"
     if "max_tokens" not in body or rules.markers(body) > 4:
         return "max_tokens is required, and a maximum of 4 blocks with cache_control may be provided"
-    asked = []
+    lifetimes = [marker.get("ttl", "5m") for _, _, marker in blocks_of(body) if marker]
+    if lifetimes != sorted(lifetimes):
+        return "a ttl='1h' cache_control block must not come after a ttl='5m' one"
+    roles = "".join(message["role"][0] for message in body["messages"])
+    if not re.fullmatch("(?:us*a)*us*", roles):
+        return "roles must alternate from user to user, with system messages only after a user's"
+    asked, started = [], set()
     for index, message in enumerate(body["messages"]):
         parts = blocks(message)
-        if message["role"] != ("assistant" if index % 2 else "user") or not parts or "cache_control" in message:
-            return f"messages.{index}: roles must alternate from user, with content and no marker of their own"
+        if not parts or message.keys() != {"role", "content"}:
+            return f"messages.{index}: a message has content, and no other field"
+        started |= {part["id"] for part in parts if part["type"] == "server_tool_use"}
+        if any(part["type"].endswith("_tool_result") and part["tool_use_id"] not in started for part in parts):
+            return f"messages.{index}: a server tool's result has no call"
         if sorted(part.get("tool_use_id", "") for part in parts[: len(asked)]) != sorted(asked):
             return f"messages.{index}: tool_use ids were found without tool_result blocks immediately after"
         if any(part["type"] == "tool_result" for part in parts[len(asked) :]):
@@ -55,7 +67,7 @@ def problem(body):
         if any(part["type"] == "thinking" and "cache_control" in part for part in parts):
             return f"messages.{index}: cache_control cannot be set on thinking blocks"
         asked = [part["id"] for part in parts if part["type"] == "tool_use"]
-    return "the conversation must end with a user message" if len(body["messages"]) % 2 == 0 else None
+    return None
 
 
 def signature(body, end):
@@ -125,6 +137,8 @@ class Anthropic(Upstream):
         super().__init__()
         self.thinks = False
         self.refused = []
+        #: A MarkerCache, for usage that depends on the request.
+        self.cache = None
 
     @property
     def base(self):
@@ -132,7 +146,12 @@ class Anthropic(Upstream):
 
     async def _handle(self, request):
         seen = Seen(request.method, request.raw_path, request.headers.copy(), await request.read())
-        if request.path != "/v1/messages":
+        if request.path.endswith("/v1/messages/count_tokens"):
+            self.others.append(seen)
+            if cause := problem({**seen.body, "max_tokens": 1}) or seen.body.keys() & {"temperature", "max_tokens"}:
+                return refusal(f"{cause}")
+            return web.json_response({"input_tokens": rules.prompt_tokens(as_chat(seen.body))})
+        if not request.path.endswith("/v1/messages"):
             return await super()._handle(request)
         own = "X-Context-Purpose" in seen.headers
         kept, hook = (self.own_calls, self.on_own_call) if own else (self.chats, self.on_chat)
@@ -145,27 +164,34 @@ class Anthropic(Upstream):
 
     async def _message(self, request, seen, answer):
         body = seen.body
+        if "anthropic-version" not in seen.headers:
+            return refusal("anthropic-version: header is required")
         if cause := problem(body) or self._too_long(body) or self._binding_problem(seen):
             self.refused.append(cause)
             return refusal(cause)
         content = [text_block(answer)] if isinstance(answer, str) else answer
         if self.thinks:
             content = [{"type": "thinking", "thinking": "Hm.", "signature": signature(body, None)}, *content]
+        usage = self.cache.usage(body) if self.cache else USAGE
         if body.get("stream"):
-            return await stream(request, events(content))
+            return await stream(request, events(content, usage))
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"], "content": content}
-        whole = {**message, "stop_reason": _stop_reason(content), "usage": USAGE}
+        whole = {**message, "stop_reason": _stop_reason(content), "usage": usage}
         return web.json_response(whole, headers={"request-id": "req_1"})
 
     def _too_long(self, body):
-        tokens = self.window and rules.prompt_tokens(body)
+        tokens = self.window and rules.prompt_tokens(as_chat(body))
         return self.window and tokens > self.window and f"prompt is too long: {tokens} tokens > {self.window} maximum"
 
     def _binding_problem(self, seen):
         binding = seen.body.get("thinking", {}).get("block_binding")
         if binding and BINDING_BETA not in seen.headers.get("anthropic-beta", ""):
             return "thinking.block_binding: Extra inputs are not permitted"
-        if binding != {"prefix_mismatch_behavior": "drop_block"} and (stale := stale_thinking(seen.body)):
+        if (
+            self.thinks
+            and binding != {"prefix_mismatch_behavior": "drop_block"}
+            and (stale := stale_thinking(seen.body))
+        ):
             where = f"messages.{stale[0]}.content.0"
             return f"{where}: Invalid `signature` in `thinking` block. The block is bound to a different conversation."
         return None

@@ -36,6 +36,7 @@ class Gateway:
         self.services = await self._stack.enter_async_context(serving(load_config(self.settings_file), listener))
         client = openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key=KEY, max_retries=0)
         self.client = await self._stack.enter_async_context(client)
+        self._anthropic = None
         http = aiohttp.ClientSession(self.url, headers={"Authorization": f"Bearer {KEY}"})
         self.http = await self._stack.enter_async_context(http)
         return self
@@ -54,6 +55,23 @@ class Gateway:
         # In `extra_body` the SDK does not walk the messages, which is slow for long histories.
         body = {"messages": messages, **fields.pop("extra_body", {})}
         return await create(**{"model": "gpt-4o", **fields}, messages=[], extra_body=body, extra_headers=headers)
+
+    @property
+    def anthropic(self):
+        import anthropic  # slow, and most tests do without it
+
+        if self._anthropic is None:
+            self._anthropic = anthropic.AsyncAnthropic(base_url=self.url, api_key=KEY, max_retries=0)
+            self._stack.push_async_callback(self._anthropic.close)
+        return self._anthropic
+
+    async def messages(self, request, mode=None, budget=None, session=None, key=KEY, headers=None):
+        """The same through Anthropic's SDK."""
+        create = self.anthropic.with_options(api_key=key).messages.with_raw_response.create
+        headers = context_headers(mode, budget, session) | (headers or {})
+        return await create(
+            model="claude-sonnet-4-5", max_tokens=100, messages=[], extra_body=request, extra_headers=headers
+        )
 
     async def dry_run(self, messages, mode=None, budget=None, session=None, collection=None, headers=None, **fields):
         headers = {"X-Context-Dry-Run": "true", **context_headers(mode, budget, session, collection), **(headers or {})}
