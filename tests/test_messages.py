@@ -21,6 +21,7 @@ from tests.support.marker_cache import MarkerCache, blocks_of
 MODEL = "claude-sonnet-4-5"
 LONG = [system(), *chat(60), user("Carry on.")]
 MARK, HOUR = {"cache_control": {"type": "ephemeral"}}, {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+TYPED_MEANWHILE = "The user sent the following message:\nUse tabs."
 ATTRIBUTION = text_block("x-anthropic-billing-header: cc_version=2.1.200")
 
 
@@ -112,12 +113,15 @@ async def test_the_gateways_own_errors_have_anthropics_shape(gateway, upstream):
 
 async def test_parallel_results_are_stubbed_one_by_one(start, upstream):
     gateway = await start(modes={"keeps": {"extends": "agent", "layers": {"recent": {"exempt_tools": ["plan"]}}}})
-    answers = [*results("a", is_error=True), *results("b", words=100), *results("c", words=3)]
-    opening = [user("Work."), assistant([tool_use("a"), tool_use("b", "plan"), tool_use("c")]), user(answers)]
-    await gateway.messages({"messages": opening + steps(17)}, "keeps", 6000)
-    stubbed, *whole = upstream.last.messages[2]["content"]
-    assert whole == answers[1:] and len(stubbed["content"]) < len(answers[0]["content"]) / 2
-    assert {**stubbed, "content": ""} == {**answers[0], "content": ""}
+    history, answers = [user("Work.")], {}
+    for a, b, c in ([f"{name}{step}" for name in "abc"] for step in range(9)):
+        answers[a] = [*results(a, words=700, is_error=True), *results(b, words=90), *results(c, words=3)]
+        history += [assistant([tool_use(a, "run"), tool_use(b, "plan"), tool_use(c, "run")]), user(answers[a])]
+    await gateway.messages({"messages": history}, "keeps", 6000)
+    stubbed, *whole = as_sent(upstream.last)[2]["content"]
+    original, *others = answers[stubbed["tool_use_id"]]
+    assert whole == others and len(stubbed["content"]) < len(original["content"]) / 2
+    assert {**stubbed, "content": ""} == {**original, "content": ""}
 
 
 async def test_words_that_follow_results_are_a_turn_of_their_own(gateway, upstream):
@@ -192,7 +196,10 @@ async def test_reminders_are_not_the_question(gateway, upstream):
     history = [user([reminder, text_block("Fix the bug."), reminder]), *steps(1)]
     history[-1]["content"].append(reminder)
     await gateway.messages({"messages": history})
-    assert (await gateway.logs())[0]["question"] == "Fix the bug."
+    history[-1]["content"].append(text_block(f"<system-reminder>\n{TYPED_MEANWHILE}\n</system-reminder>"))
+    await gateway.messages({"messages": history})
+    first, second = (row["question"] for row in await gateway.logs())
+    assert first == "Fix the bug." and TYPED_MEANWHILE in second
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
 """One request's way from its messages to the prompt to forward: route, plan, gather, assemble, mark."""
 
+from dataclasses import replace
+
 from gateway.background import compute, describe, logger
 from gateway.call import Call
+from gateway.engine.asides import passed_whole
 from gateway.engine.defaults import default_budget, named_collections, named_mode
 from gateway.engine.finishing import Forwarded, apply_sampling, finish
 from gateway.engine.gather import Gatherer, Sources
 from gateway.upstream.catalog import Profile
 from middleware.cache import MIB, ByteCache
+from middleware.history.asides import Aside, aside_of
 from middleware.history.continuity import Continuity
 from middleware.history.request import Request
 from middleware.layers.decisions import Signals, TopicSwitch
@@ -17,6 +21,7 @@ from middleware.rewrite.budget import ceiling
 from middleware.rewrite.plan import Terms, make_plan, without_weak_match
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.result import Rewrite, applied_mode
+from middleware.rewrite.warnings import uncuttable
 from middleware.routing.modes import AUTO
 from middleware.routing.router import Route, early_needs
 from middleware.routing.topics import with_topic
@@ -31,7 +36,8 @@ class Rewriter:
 
     async def rewrite(self, call: Call, request: Request, profile: Profile) -> Rewrite:
         """Fails open: whatever goes wrong here, the request goes on as it came."""
-        gatherer = Gatherer(self._sources, call, request, [])
+        aside = aside_of(request.conversation, call.headers)
+        gatherer = Gatherer(self._sources, call, request, [], leaves_session=aside is not None)
         gathered = await gatherer.serve(
             [SessionNeed(call.session_id)] if call.session_id and call.session_is_ours else ()
         )
@@ -41,7 +47,9 @@ class Rewriter:
         if why := request.envelope.wire.why_untouchable(request.envelope.get):
             return Rewrite(Prompt.untouched(request), "off", why, untouchable=True)
         try:
-            return await self._rewrite(gatherer, profile, Route(mode, reason), gathered)
+            rewrite = aside and passed_whole(call, request, profile, mode, aside)
+            rewrite = rewrite or await self._rewrite(gatherer, profile, Route(mode, reason), gathered)
+            return replace(rewrite, is_side_request=True) if aside is Aside.SIDE else rewrite
         except Exception as error:
             logger.exception("The rewrite of request %s failed", call.request_id)
             call.warn(f"the rewrite failed, so the request went as it came: {describe(error)}")
@@ -77,6 +85,8 @@ class Rewriter:
             decisions += [skipped] if skipped else []
         prompt = await compute(call.heavy, assemble, plan)
 
+        if warning := uncuttable(request):
+            call.warn(warning)
         name, reason = applied_mode(plan, prompt, route, inferred)
         if request.envelope.history_is_upstream:
             reason += "; the history is held upstream, so only this turn's context is added"

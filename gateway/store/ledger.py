@@ -28,6 +28,7 @@ class Unsettled:
     prices: Prices
     usage: Usage
     client_rewrote: bool
+    is_side_request: bool = False
 
 
 class _Previous(NamedTuple):
@@ -63,7 +64,7 @@ class Ledger:
             return reusable(now, previous.footprint, 0, prices)[0] if previous.model == row["model"] else -1
 
         before = (self._requests.get(item.previous_key) if item.previous_key else None) or ()
-        if earlier := max(before, key=reuse, default=None):
+        if (earlier := max(before, key=reuse, default=None)) and not item.is_side_request:
             row["previous_request_id"], row["previous_mode"] = earlier.request_id, earlier.footprint.mode
             row["conversation_id"] = row["session_id"] or earlier.conversation_id
         repeated = self._requests.get(row["history_key"]) or ()

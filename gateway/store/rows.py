@@ -73,6 +73,8 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
         turn_key=seen.turn_key,
         stable_tokens=seen.stable_tokens,
     )
+    if rewrite.is_side_request:
+        row["conversation_id"] = call.request_id  # out of the session's timeline, but deleted with it
     if settings.log.content:
         row["question"] = printable(call.redact(conversation.question[:1000])[:_QUESTION_CHARACTERS])
     completion = answer.completion_tokens
@@ -82,7 +84,9 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
     end = previous_end(conversation)
     head = prompt.request.overhead + conversation.totals[conversation.lead]
     previous_key = None if end is None else conversation.chain[end]
-    return row, Unsettled(seen, previous_key, head, profile.prices, usage, rewrite.client_rewrites > 0)
+    return row, Unsettled(
+        seen, previous_key, head, profile.prices, usage, rewrite.client_rewrites > 0, rewrite.is_side_request
+    )
 
 
 def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from middleware.codec import fingerprint
 from middleware.text.language import Language, language
+from middleware.text.reminders import is_harness_notice, is_reminder
 from middleware.text.text_protocol import is_tool_output
 from middleware.text.tokens import Tokenizer
 from middleware.wire import Wire
@@ -151,9 +152,15 @@ class Conversation:
             self.lead += 1
         elif role == "system" or message.content.essential:
             self.essential.append(index)
-        if role != "system":
+        if role != "system" and not self._is_reminder(message):
             self._place(index, message)
             self._previous = index
+
+    def _is_reminder(self, message: Message) -> bool:
+        """A client's own note in the midst of a tool loop opens no turn: it stays or goes with the step before it."""
+        after_result = bool(self.results) and self.results[-1] == self._previous
+        bare = bool(message.content.reminders) and not (message.text or message.content.media)
+        return after_result and message.role == "user" and (bare or is_reminder(message.text))
 
     def _place(self, index: int, message: Message) -> None:
         """The one place that knows where a history may be cut."""
@@ -179,6 +186,8 @@ class Conversation:
             return False
         last = self.results[-1] if self.results else -1
         under_way = last >= 0 and last == self._previous - 1 and self.messages[last].role == "user"
+        if under_way and is_harness_notice(message.text):
+            return True
         previous = self.messages[last].text if under_way else None
         steps = len(self.results) - bisect_right(self.results, self.turns[-1]) if under_way else 0
         return is_tool_output(self.messages[self._previous].text, message.text, previous, steps)

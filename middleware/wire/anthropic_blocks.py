@@ -8,8 +8,8 @@ from middleware.wire.base import as_text, has_marker, unmarked
 from middleware.wire.media import extent_of
 from middleware.wire.message import Content, Role, ToolCall, ToolResult
 
-#: What Claude Code adds to a user's message. An unclosed tag ends the search, which keeps it linear.
-REMINDER = re.compile(r"<system-reminder>(?:[^<]++|<(?!/?system-reminder>))*+</system-reminder>")
+#: What Claude Code adds to a user's message, unless it relays what the user typed during a run.
+REMINDER = re.compile(r"<system-reminder>(?!\s*+The user sent )(?:[^<]++|<(?!/?system-reminder>))*+</system-reminder>")
 _INSTRUCTION_FILE = re.compile(r"^# claudeMd|^Contents of \S.{0,300}(?:CLAUDE|AGENTS)[\w.]*\.md", re.MULTILINE)
 _OPAQUE_FIELDS = ("signature", "encrypted_content", "encrypted_index", "cache_control")
 # Encrypted search results are billed as the text that they hold.

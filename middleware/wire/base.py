@@ -57,12 +57,12 @@ class Wire(ABC):
     @abstractmethod
     def markable(self, data: Json, form: MarkerForm) -> bool: ...
 
-    @abstractmethod
     def replace_arguments(self, data: Json, place: int, arguments: str) -> Json | None:
         """`data` with new arguments for its call number `place`: JSON text, or a custom tool's raw input.
 
         None where they may not change, as when a signature covers the call.
         """
+        return None
 
     def serves(self, path: str) -> bool:
         return path.endswith(f"/{self.path}")
