@@ -76,7 +76,13 @@ class Rewriter:
             call.warn("the client trims its own history, which defeats the prefix cache and summaries")
         by_meaning = settings.knowledge.embedding is not None and settings.knowledge.embedding.recall
         terms = Terms(
-            profile.usable_window, budget, profile.prices, settings.pins, route.whole_until, by_meaning, client_trims
+            profile.usable_window,
+            budget,
+            profile.prices_for_history(request),
+            settings.pins,
+            route.whole_until,
+            by_meaning,
+            client_trims,
         )
         plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
         plan = plan.given(await gatherer.serve(plan.needs, gathered))
@@ -104,9 +110,9 @@ async def _infer(
     room = (
         min(ceiling(profile.usable_window, request.envelope.reply_tokens), budget or profile.window) - request.overhead
     )
-    route = router.route(request.conversation, gathered, profile.prices, room)
+    route = router.route(request.conversation, gathered, profile.prices_for_history(request), room)
     gathered = await gatherer.serve(route.needs, gathered)
     if gathered.choice:
-        route = router.route(request.conversation, gathered, profile.prices, room)
+        route = router.route(request.conversation, gathered, profile.prices_for_history(request), room)
     gatherer.decisions.append(Signals(route.signals))
     return route, gathered

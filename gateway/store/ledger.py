@@ -29,6 +29,8 @@ class Unsettled:
     usage: Usage
     client_rewrote: bool
     is_side_request: bool = False
+    #: What the provider billed besides the request itself. It is taken to be the same with no gateway.
+    billed_apart: float = 0
 
 
 class _Previous(NamedTuple):
@@ -79,7 +81,8 @@ class Ledger:
         if row["status"] >= 400:
             return
         cause = CLIENT_TRIMS if item.client_rewrote and costs.miss_cause == FIRST_REQUEST else costs.miss_cause
-        row.update(cost=costs.cost, baseline_cost=costs.baseline, miss_cause=cause, estimated=costs.estimated)
+        cost, baseline = costs.cost + item.billed_apart, costs.baseline + item.billed_apart
+        row.update(cost=cost, baseline_cost=baseline, miss_cause=cause, estimated=costs.estimated)
         self._systems.put(system, now.at)
         self._file(row["history_key"], _Previous(row["request_id"], row["conversation_id"], row["model"], cause, now))
 

@@ -11,11 +11,13 @@ from gateway.store.schema import logs
 from gateway.upstream.model_calls import OwnCall
 from middleware.codec import printable
 from middleware.history.continuity import previous_end
+from middleware.prices import Prices
 from middleware.rewrite.savings import Usage, footprint
 from middleware.wire.answer import Answer
 
 _EMPTY_ROW: dict[str, Any] = dict.fromkeys(logs.columns.keys())
 _QUESTION_CHARACTERS = 200
+_HOUR_WRITE = 2
 
 
 def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dict[str, Any], Unsettled | None]:
@@ -80,13 +82,15 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
     completion = answer.completion_tokens
     if completion is None:
         completion = conversation.tokenizer.count(answer.text[:20_000])
-    usage = Usage(answer.prompt_tokens, answer.cached_tokens, answer.written_tokens, completion)
+    stored = prompt.request.envelope.history_is_upstream
+    usage = Usage(answer.prompt_tokens, answer.cached_tokens, answer.written_tokens, completion, stored)
+    prices = _as_billed(profile.prices, answer)
+    apart = sum(_cost(prices, compaction) for compaction in answer.compactions)
     end = previous_end(conversation)
     head = prompt.request.overhead + conversation.totals[conversation.lead]
     previous_key = None if end is None else conversation.chain[end]
-    return row, Unsettled(
-        seen, previous_key, head, profile.prices, usage, rewrite.client_rewrites > 0, rewrite.is_side_request
-    )
+    flags = (rewrite.client_rewrites > 0, rewrite.is_side_request)
+    return row, Unsettled(seen, previous_key, head, prices, usage, *flags, apart)
 
 
 def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:
@@ -98,6 +102,22 @@ def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:
         *(answer.prompt_tokens, answer.cached_tokens, answer.completion_tokens),
         *(round(own.seconds * 1000, 2), own.cost, own.dollars_per_token, own.estimated),
     )
+
+
+def _as_billed(prices: Prices, answer: Answer) -> Prices:
+    """A client's markers may ask for an hour, which only the usage shows for sure."""
+    if not answer.written_for_an_hour:
+        return prices
+    share = answer.written_for_an_hour / max(answer.written_tokens or 0, answer.written_for_an_hour)
+    tier = prices.at(answer.prompt_tokens or 0)
+    factor = 1 + share * (_HOUR_WRITE * tier.input / tier.write - 1)
+    tiers = tuple(step._replace(write=step.write * factor) for step in prices.tiers)
+    return prices._replace(write=prices.write * factor, tiers=tiers, ttl_seconds=3600)
+
+
+def _cost(prices: Prices, answer: Answer) -> float:
+    counts = (answer.prompt_tokens, answer.cached_tokens, answer.completion_tokens, answer.written_tokens)
+    return prices.at(answer.prompt_tokens or 0).cost(*(count or 0 for count in counts))
 
 
 def _milliseconds(call: Call, moment: float | None) -> float | None:

@@ -18,12 +18,14 @@ from gateway.upstream.overflow import Overflow
 from gateway.upstream.pricing import prices_of
 from gateway.upstream.tokenizers import DEFAULT_ENCODING, encoding_of, load_tokenizer
 from middleware.cache import MIB, ByteCache
+from middleware.history.request import Request
 from middleware.prices import Prices
 from middleware.text.tokens import Tokenizer
 from middleware.wire import CHAT, MESSAGES, MarkerForm
 
 GUESSED_WINDOW = 128_000
 GUESS = "a guess"
+_FIXED_STEP = 256
 _LESSON_SECONDS = 6 * 3600
 _LEARNED = ("window", "window_source", "margin", "markers", "takes_cache_key", "takes_sampling", "stale_thinking")
 
@@ -48,6 +50,11 @@ class Profile:
     def usable_window(self) -> int:
         """The window in the gateway's own tokens."""
         return int(self.window / self.margin)
+
+    def prices_for_history(self, request: Request) -> Prices:
+        """For deciding on cuts. What precedes the history goes in steps, so that a clock in it moves no cut."""
+        fixed = request.overhead + request.conversation.totals[request.conversation.lead]
+        return self.prices.for_history(fixed - fixed % _FIXED_STEP, self.margin)
 
 
 class Catalog:

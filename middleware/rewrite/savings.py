@@ -15,6 +15,8 @@ CLIENT_TRIMS = "the client trimmed or edited its history"
 EXPIRED = "cache expired"
 TOO_SHORT = "prefix below the provider's minimum"
 PROVIDER_MISS = "the provider did not use its cache"
+# No tokenizer counts this many times more than the gateway's, so the rest is something that the gateway did not see.
+_LARGEST_SCALE = 3
 
 
 class Footprint(NamedTuple):
@@ -37,6 +39,8 @@ class Usage(NamedTuple):
     cached: int | None = None
     written: int | None = None
     completion: int = 0
+    #: The prompt's count includes history that is held upstream.
+    includes_stored: bool = False
 
 
 class Costs(NamedTuple):
@@ -98,23 +102,28 @@ def account(
     if cause is None and not prices.cacheable(expected):
         cause = TOO_SHORT
     scale = usage.prompt / now.tokens_after if usage.prompt and now.tokens_after else 1.0
+    unseen = 0
+    if usage.prompt and (usage.includes_stored or scale > _LARGEST_SCALE):
+        scale, unseen = 1.0, usage.prompt - now.tokens_after
     predicted = round(prices.cacheable(expected) * scale)
-    prompt = round(now.tokens_after * scale)
+    prompt = round(now.tokens_after * scale) + unseen
     cached = predicted if usage.cached is None else min(usage.cached, prompt)
     hit_rate = 1.0 if has_cache or cached else 0.0
     if cause is None and predicted:
         hit_rate = min(cached / predicted, 1.0)
         cause = PROVIDER_MISS if hit_rate < 0.5 else None
     written = prompt - cached if usage.written is None else usage.written
-    cost = prices.cost(prompt, cached, usage.completion, written if prompt >= prices.min_cached else 0)
+    cost = prices.at(prompt).cost(prompt, cached, usage.completion, written if prompt >= prices.min_cached else 0)
     if not now.shape and now.tokens_before == now.tokens_after:
         baseline = cost
     else:
-        before = round(now.tokens_before * scale)
+        before = max(round(now.tokens_before * scale) + unseen, 0)
         cached_before = min(round(prices.cacheable(untouched) * scale * hit_rate), before)
-        if cause in (FIRST_REQUEST, EXPIRED, SYSTEM_CHANGED):
+        if unseen:
+            cached_before = min(max(cached + cached_before - round(predicted * hit_rate), 0), before)
+        elif cause in (FIRST_REQUEST, EXPIRED, SYSTEM_CHANGED):
             # Whatever share the provider did find, it would have found of the untouched prompt too.
             cached_before = min(cached if cached <= head * scale * 1.2 else before * cached // prompt, before)
         premium = before - cached_before if before >= prices.min_cached and usage.written != 0 else 0
-        baseline = prices.cost(before, cached_before, usage.completion, premium)
+        baseline = prices.at(before).cost(before, cached_before, usage.completion, premium)
     return Costs(cost, baseline, predicted, cause, not usage.prompt or usage.cached is None)

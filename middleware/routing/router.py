@@ -134,8 +134,9 @@ class Router:
         """Switching away and back rewrites the short prompt and then the whole one."""
         history = conversation.tokens(conversation.lead, conversation.turns[held.turn - 1])
         kept = min(mode.recent.limit or history, history)
-        saved = (history - kept) * prices.read * (self._routing.cooldown + 1)
-        return kept == history or saved >= (kept + history) * (prices.write - prices.read)
+        whole, short = prices.at(history), prices.at(kept)
+        saved = (history * whole.read - kept * short.read) * (self._routing.cooldown + 1)
+        return kept == history or saved >= kept * (short.write - short.read) + history * (whole.write - whole.read)
 
     def _earlier(self, conversation: Conversation) -> _Earlier:
         def advance(state: _Earlier, start: int) -> _Earlier:
