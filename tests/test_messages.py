@@ -1,11 +1,14 @@
 """Anthropic's Messages API, through the real SDK, against a strict mock."""
 
+import asyncio
 import json
 
 import anthropic
 import pytest
 from aiohttp import web
+from typer.testing import CliRunner
 
+from gateway.cli import app
 from gateway.config import build_config
 from gateway.engine.offline import Offline
 from middleware.codec import dumps
@@ -17,6 +20,7 @@ from tests.support.blocks import as_chat, as_request
 from tests.support.conversations import TOOLS, assistant, calls, chat, prose, result, system, tool_loop, user
 from tests.support.gateway import KEY, context_headers
 from tests.support.marker_cache import MarkerCache, blocks_of
+from tests.support.measuring import command as command
 
 MODEL = "claude-sonnet-4-5"
 LONG = [system(), *chat(60), user("Carry on.")]
@@ -342,3 +346,35 @@ async def test_several_upstreams_and_a_held_key(start, upstream):
     response = await gateway.messages({**as_request(LONG), "model": f"{MODEL}:sliding"}, budget=1000)
     assert (response.headers["X-Context-Mode"], upstream.last.body["model"]) == ("sliding", MODEL)
     assert upstream.last.headers["x-api-key"] == held["key"] and KEY not in str(upstream.last.headers)
+
+
+@pytest.mark.parametrize(
+    ("entry", "key"),
+    [({"key": "held-key"}, "held-key"), ({}, "key-in-the-environment"), ({"forward_key": True}, KEY)],
+)
+async def test_an_upstream_named_for_litellm_gets_this_api_untranslated(start, upstream, monkeypatch, entry, key):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key-in-the-environment")
+    gateway = await start(upstreams=[{"name": "a", "litellm": f"anthropic/{MODEL}", "url": upstream.base, **entry}])
+    await gateway.messages({**as_request(LONG), "model": "sonnet"}, "sliding", 3000)
+    assert (upstream.last.body["model"], upstream.last.headers["Authorization"]) == (MODEL, f"Bearer {key}")
+    assert rules.markers(upstream.last.body) == 1 and len(upstream.last.messages) < 100
+
+
+async def test_other_litellm_upstreams_refuse_this_api_by_name(start, upstream):
+    gateway = await start(upstreams=[{"name": "g", "litellm": "gemini/*", "url": upstream.base, "key": "k"}])
+    with pytest.raises(anthropic.NotFoundError, match="through litellm and has no /v1/messages"):
+        await gateway.messages(as_request([user("Hi")]))
+
+
+async def test_logged_requests_and_files_are_previewed_and_replayed(gateway, command, tmp_path):
+    request = {"model": MODEL, **as_request([system(prose(300, "s")), user("Work."), *tool_loop(12)], TOOLS)}
+    for end in range(1, len(request["messages"]) + 1, 2):
+        await gateway.messages({**request, "messages": request["messages"][:end]}, "off")
+    before = sum(row["tokens_before"] for row in await gateway.logs())
+    (file := tmp_path / "request.json").write_bytes(dumps(request))
+
+    shown = json.loads((await command("preview", file, "--mode", "agent", "--budget", 1500, "--json")).out)["request"]
+    assert native.problem(shown) is None and len(dumps(shown)) < len(dumps(request)) * 0.6
+    for source in ([], [file]):
+        modes = (await command("replay", *source, "--mode", "off,agent", "--budget", 1500, "--json")).modes
+        assert modes["off"]["tokens"] == before and modes["agent"]["largest_prompt"] <= 1500

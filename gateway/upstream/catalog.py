@@ -16,6 +16,7 @@ from gateway.upstream.listing import Listings
 from gateway.upstream.litellm_files import ModelRow, find_model
 from gateway.upstream.overflow import Overflow
 from gateway.upstream.pricing import prices_of
+from gateway.upstream.providers import upstream_model as upstream_model
 from gateway.upstream.tokenizers import DEFAULT_ENCODING, encoding_of, load_tokenizer
 from middleware.cache import MIB, ByteCache
 from middleware.history.request import Request
@@ -100,14 +101,6 @@ def after_overflow(profile: Profile, overflow: Overflow, sent_tokens: int) -> Pr
         window = int(sent_tokens * margin * 0.9)  # no new figure: all that is known is "less"
     window = min(window, profile.window)
     return dataclasses.replace(profile, window=window, margin=margin, window_source="an overflow error")
-
-
-def upstream_model(upstream: UpstreamSettings, model: str) -> str:
-    """The name under which the provider knows the model."""
-    if upstream.litellm is None:
-        return model
-    prefix = upstream.litellm.partition("*")[0]
-    return upstream.litellm.replace("*", model.removeprefix(prefix))
 
 
 def static_profile(config: Config, upstream: UpstreamSettings, model: str, api: str = CHAT.name) -> Profile:

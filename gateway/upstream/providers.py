@@ -88,6 +88,14 @@ def provider_of(upstream: UpstreamSettings) -> Provider:
     return next(known, _UNKNOWN)
 
 
+def upstream_model(upstream: UpstreamSettings, model: str) -> str:
+    """The name under which the provider knows the model."""
+    if upstream.litellm is None:
+        return model
+    prefix = upstream.litellm.partition("*")[0]
+    return upstream.litellm.replace("*", model.removeprefix(prefix))
+
+
 def is_anthropic_base(url: str) -> bool:
     """Whether it is a base URL as providers publish it for Anthropic's clients."""
     parts = urlsplit(url)

@@ -1,5 +1,6 @@
 """Sends requests to upstreams, with only the credential that each may see."""
 
+import dataclasses
 from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,7 @@ from yarl import URL
 
 from gateway.call import Call
 from gateway.config.settings import Timeouts, UpstreamSettings
+from gateway.upstream import native
 from gateway.upstream.providers import ANTHROPIC_HOST, is_anthropic_base
 from gateway.upstream.reply import Headers as Headers
 from gateway.upstream.reply import Reply as Reply
@@ -72,6 +74,10 @@ class Transport:
 
     async def post(self, call: Call, upstream: UpstreamSettings, path: str, body: bytes, headers: Headers) -> Reply:
         """A model call whose answer the gateway reads, and so asks for uncompressed."""
+        if upstream.litellm is not None and native.takes_natively(upstream, path):
+            body = native.with_upstream_model(upstream, body)
+            upstream = native.over_http(upstream, forwards_credential(call, upstream))
+            call = dataclasses.replace(call, upstream=upstream)
         if upstream.litellm is not None:
             from gateway.upstream import litellm_bridge
 
