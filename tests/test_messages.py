@@ -1,14 +1,11 @@
 """Anthropic's Messages API, through the real SDK, against a strict mock."""
 
-import asyncio
 import json
 
 import anthropic
 import pytest
 from aiohttp import web
-from typer.testing import CliRunner
 
-from gateway.cli import app
 from gateway.config import build_config
 from gateway.engine.offline import Offline
 from middleware.codec import dumps
@@ -366,7 +363,7 @@ async def test_other_litellm_upstreams_refuse_this_api_by_name(start, upstream):
         await gateway.messages(as_request([user("Hi")]))
 
 
-async def test_logged_requests_and_files_are_previewed_and_replayed(gateway, command, tmp_path):
+async def test_logged_requests_and_files_are_previewed_and_replayed(gateway, command, db, tmp_path):
     request = {"model": MODEL, **as_request([system(prose(300, "s")), user("Work."), *tool_loop(12)], TOOLS)}
     for end in range(1, len(request["messages"]) + 1, 2):
         await gateway.messages({**request, "messages": request["messages"][:end]}, "off")
@@ -375,6 +372,6 @@ async def test_logged_requests_and_files_are_previewed_and_replayed(gateway, com
 
     shown = json.loads((await command("preview", file, "--mode", "agent", "--budget", 1500, "--json")).out)["request"]
     assert native.problem(shown) is None and len(dumps(shown)) < len(dumps(request)) * 0.6
-    for source in ([], [file]):
+    for source in (["--db", db], [file]):
         modes = (await command("replay", *source, "--mode", "off,agent", "--budget", 1500, "--json")).modes
         assert modes["off"]["tokens"] == before and modes["agent"]["largest_prompt"] <= 1500

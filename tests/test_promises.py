@@ -1,4 +1,4 @@
-"""The promises, for random histories and budgets, against a strict upstream."""
+"""The promises, for random histories and budgets in every wire format, against strict upstreams."""
 
 import asyncio
 import json
@@ -12,9 +12,13 @@ from hypothesis import strategies as st
 from gateway.config import build_config
 from gateway.engine.offline import Offline
 from middleware.codec import dumps
+from middleware.wire import MESSAGES, RESPONSES, WIRES
+from tests.support import anthropic as native
 from tests.support import rules
+from tests.support.blocks import as_chat, as_request
 from tests.support.conversations import TOOLS, assistant, calls, prose, requests_of, result, system, user
-from tests.support.gateway import Gateway
+from tests.support.gateway import Gateway, context_headers
+from tests.support.items import as_items, as_tools
 from tests.support.upstream import Upstream
 
 MODES = ["full", "sliding", "summary", "layered", "agent", "task", "auto", "code", "lookback", "exact", "few"]
@@ -25,6 +29,7 @@ SETTINGS = {
         "few": {"layers": {"recent": {"turns": 4}}},
     },
 }
+every_wire = pytest.mark.parametrize("wire", WIRES.values(), ids=list(WIRES))
 sizes = st.one_of(st.integers(1, 60), st.integers(1, 60), st.integers(200, 700))
 budgets = st.one_of(st.integers(30, 600), st.integers(600, 5000))
 
@@ -62,6 +67,33 @@ def histories(draw, max_turns=14):
     return draw(st.sampled_from(requests_of(messages)[::-1]))
 
 
+def in_format(wire, messages, tools=None):
+    """A request's fields for this history."""
+    if wire is MESSAGES:
+        return as_request(with_instructions_after_questions(messages), tools, thinking=True)
+    fields = {"tools": as_tools(tools) if wire is RESPONSES else tools} if tools else {}
+    return {**fields, wire.field: as_items(messages, reasoning=True) if wire is RESPONSES else messages}
+
+
+def with_instructions_after_questions(messages):
+    moved = list(messages)
+    for index, message in enumerate(messages):
+        if message["role"] == "developer":
+            moved[index : index + 2] = messages[index + 1], message
+    return moved
+
+
+def plainly(wire, body):
+    """The body as the checks read it, without reasoning, which takes no room that a provider bills."""
+    if wire is RESPONSES:
+        return {**body, "messages": [item for item in body["input"] if item.get("type") != "reasoning"]}
+    return as_chat(body) if wire is MESSAGES else body
+
+
+def without_markers(entries):
+    return json.loads(json.dumps(entries).replace(', "cache_control": {"type": "ephemeral"}', ""))
+
+
 def is_output(message):
     return message["role"] == "tool" or rules.text_of(message).startswith("<output>")
 
@@ -85,35 +117,51 @@ def live(tmp_path_factory):
     with asyncio.Runner() as runner:
         upstream = runner.run(Upstream().start())
         stack.push_async_callback(upstream.stop)
+        claude = runner.run(native.Anthropic().start())
+        stack.push_async_callback(claude.stop)
         options = {"upstream": upstream.url, "db": str(folder / "log.db"), "cache_markers": "cache_control", **SETTINGS}
+        options["upstreams"] = [{"name": "claude", "models": ["claude-*"], "url": claude.url}]
         gateway = runner.run(Gateway(folder / "settings.yaml", options).start())
         stack.push_async_callback(gateway.stop)
-        yield runner, gateway, upstream
+
+        async def post(wire, body, mode, budget):
+            """The response's headers, and the body that was forwarded. The upstreams refuse bad sequences."""
+            target, model = (claude, "claude-sonnet-4-5") if wire is MESSAGES else (upstream, "gpt-4o")
+            headers = {"anthropic-version": "2023-06-01", **context_headers(mode, budget)}
+            async with gateway.http.post(
+                f"/v1/{wire.path}", json={"model": model, **body}, headers=headers
+            ) as response:
+                assert response.status == 200, await response.text()
+            assert "rewrite failed" not in response.headers.get("X-Context-Warning", "")
+            return response.headers, target.last.body
+
+        yield lambda *arguments: runner.run(post(*arguments))
         runner.run(stack.aclose())
 
 
-@settings(max_examples=250)
+@every_wire
+@settings(max_examples=150)
 @given(messages=histories(), mode=st.sampled_from(MODES), budget=budgets, tools=st.booleans())
-def test_forwarded_prompts_are_transparent_valid_complete_and_within_budget(live, messages, mode, budget, tools):
-    runner, gateway, upstream = live
-    fields = {"vendor": {"kept": [1, 2]}, **({"tools": TOOLS} if tools else {})}
-    response = runner.run(gateway.chat(messages, mode, budget, extra_body=fields))  # the upstream refuses bad sequences
-    sent = upstream.last.body
+def test_forwarded_prompts_are_transparent_valid_complete_and_within_budget(live, wire, messages, mode, budget, tools):
+    body = {"metadata": {"kept": [1, 2]}, **in_format(wire, messages, TOOLS if tools else None)}
+    headers, sent = live(wire, body, mode, budget)
 
-    assert {name: sent[name] for name in fields} == fields
-    for message in sent["messages"]:
-        if message.get("tool_calls"):
-            assert message in messages
+    for name in body.keys() - {wire.field, wire.system_field}:
+        assert sent[name] == body[name]
+    for entry in without_markers(sent[wire.field]):
+        if wire.read(entry).calls:
+            assert entry in body[wire.field]
+    sent = plainly(wire, sent)
     forwarded = rules.all_text(sent["messages"])
     for index in required(messages):
         assert rules.text_of(messages[index]) in forwarded
-    instructions = [rules.text_of(message) for message in sent["messages"] if message["role"] == "system"]
-    assert len(instructions) == sum(message["role"] == "system" for message in messages)
+    instructions = [rules.text_of(message) for message in sent["messages"] if message.get("role") == "system"]
+    assert wire is MESSAGES or len(instructions) == sum(message["role"] == "system" for message in messages)
     assert not any("<context" in text for text in instructions)
 
     tokens = rules.prompt_tokens(sent)
-    assert tokens <= int(response.headers["X-Context-Tokens-After"]) + 1
-    if "over the budget" not in response.headers.get("X-Context-Warning", ""):
+    assert tokens <= int(headers["X-Context-Tokens-After"]) + 1
+    if "over the budget" not in headers.get("X-Context-Warning", ""):
         assert tokens <= budget
     elif "PINNED" not in forwarded:
         # Nothing optional is left: only what is required, the task statement, and the call of a kept result.
@@ -123,7 +171,36 @@ def test_forwarded_prompts_are_transparent_valid_complete_and_within_budget(live
         )
 
 
-def rewrite_all(requests, mode, budget, fresh=False):
+@settings(max_examples=100)
+@given(
+    messages=histories(),
+    mode=st.sampled_from(MODES),
+    budget=st.integers(1500, 5000),
+    random=st.randoms(use_true_random=True),
+)
+def test_a_clients_markers_and_interruptions_stay_valid_in_messages(live, messages, mode, budget, random):
+    interrupted = [
+        message
+        for before, message, after in zip([{}, *messages], messages, [*messages[1:], {}], strict=False)
+        if not (before.get("role") == "tool" and after.get("role") == "user" and message["role"] == "assistant")
+    ]
+    body = json.loads(json.dumps(in_format(MESSAGES, interrupted)))
+    for message in body["messages"]:
+        message["content"] = native.blocks(message)
+    blocks = [block for message in body["messages"] for block in message["content"] if block["type"] != "thinking"]
+    places = sorted(random.sample(range(len(blocks)), min(random.randint(1, 4), len(blocks))))
+    for place, ttl in zip(places, sorted(random.choices(["1h", "5m"], k=len(places))), strict=True):
+        blocks[place]["cache_control"] = {"type": "ephemeral", "ttl": ttl}
+    _, sent = live(MESSAGES, body, mode, budget)
+
+    forwarded = as_chat(sent)
+    assert all(
+        rules.text_of(interrupted[index]) in rules.all_text(forwarded["messages"]) for index in required(interrupted)
+    )
+    assert rules.markers(sent) or rules.prompt_tokens(forwarded) < 1100
+
+
+def rewrite_all(wire, requests, mode, budget, fresh=False):
     async def run():
         config, prompts = build_config({"upstream": "http://127.0.0.1:9", **SETTINGS}), []
         offline = Offline(config)
@@ -131,29 +208,31 @@ def rewrite_all(requests, mode, budget, fresh=False):
             if fresh:  # a restart keeps the stored summaries and nothing else
                 jobs, offline = offline.jobs, Offline(config)
                 offline.jobs._store = jobs._store
-            body = dumps({"model": "gpt-4o", "messages": messages})
-            prompts.append((await offline.rewrite(offline.call(mode, budget), body))[0].prompt)
+            body = dumps({"model": "gpt-4o", **in_format(wire, messages)})
+            prompts.append((await offline.rewrite(offline.call(mode, budget), body, wire))[0].prompt)
         return prompts
 
     return asyncio.run(run())
 
 
-@settings(max_examples=80)
+@every_wire
+@settings(max_examples=40)
 @given(messages=histories(), mode=st.sampled_from(MODES), budget=budgets)
-def test_a_restart_before_every_request_changes_no_prompt(messages, mode, budget):
+def test_a_restart_before_every_request_changes_no_prompt(wire, messages, mode, budget):
     requests = requests_of(messages)
-    warm, cold = rewrite_all(requests, mode, budget), rewrite_all(requests, mode, budget, fresh=True)
+    warm, cold = rewrite_all(wire, requests, mode, budget), rewrite_all(wire, requests, mode, budget, fresh=True)
     assert [prompt.body() for prompt in warm] == [prompt.body() for prompt in cold]
 
 
-@settings(max_examples=60)
+@every_wire
+@settings(max_examples=30)
 @given(
     words=st.lists(st.integers(5, 60), min_size=60, max_size=120),
     mode=st.sampled_from(["sliding", "summary", "layered", "agent", "auto", "full", "code"]),
     budget=st.integers(2500, 4000),
     in_one_turn=st.booleans(),
 )
-def test_between_rare_cuts_the_prefix_only_grows(words, mode, budget, in_one_turn):
+def test_between_rare_cuts_the_prefix_only_grows(wire, words, mode, budget, in_one_turn):
     messages = [system(), user("Let us begin.")]
     for number, size in enumerate(words):
         if in_one_turn:
@@ -161,7 +240,7 @@ def test_between_rare_cuts_the_prefix_only_grows(words, mode, budget, in_one_tur
         else:
             messages += [assistant(prose(size, number)), user(f"What about the {prose(size, -number)}")]
     requests = requests_of(messages)
-    sent = [json.loads(prompt.body())["messages"] for prompt in rewrite_all(requests, mode, budget)]
+    sent = [json.loads(prompt.body())[wire.field] for prompt in rewrite_all(wire, requests, mode, budget)]
     stable = [forwarded if in_one_turn else forwarded[:-1] for forwarded in sent]
     moves = sum(later[: len(earlier)] != earlier for earlier, later in pairwise(stable))
     assert moves <= rules.prompt_tokens({"messages": messages}) / 400
