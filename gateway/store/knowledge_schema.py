@@ -22,6 +22,8 @@ collections = Table(
     # Passages added or removed since `statistics` was sampled.
     Column("changes", Integer, nullable=False),
     Column("statistics", LargeBinary, nullable=False),
+    # Embedding settings as JSON, which stand in for `knowledge.embedding`.
+    Column("own_model", Text),
     sqlite_autoincrement=True,
 )
 
@@ -36,6 +38,8 @@ documents = Table(
     Column("path", Text),
     # Null until all its passages are stored.
     Column("digest", LargeBinary),
+    # What `--header` said of this table.
+    Column("header_row", Integer),
     Index("ix_kb_documents_source", "collection", "source", unique=True),
     sqlite_autoincrement=True,
 )
@@ -53,8 +57,22 @@ passages = Table(
     Column("text", Text, nullable=False),
     # See middleware/retrieval/index.py.
     Column("terms", LargeBinary, nullable=False),
+    # JSON: by field name, a list of values.
+    Column("metadata", Text),
     Index("ix_kb_passages_document", "document", "key", unique=True),
     sqlite_autoincrement=True,
+)
+
+#: The passages' metadata, folded, for filters.
+fields = Table(
+    "kb_fields",
+    metadata,
+    Column("passage", Integer, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Text, primary_key=True),
+    Column("collection", Integer, nullable=False),
+    Index("ix_kb_fields_value", "collection", "name", "value"),
+    sqlite_with_rowid=False,
 )
 
 #: Unit vectors in 16-bit floats. The HNSW index is rebuilt from these without calling the model again.
