@@ -90,8 +90,9 @@ def faults(model, rows):
         yield "a compaction request was not passed whole"
     if over := [row for row in rows if row not in compactions and (row["tokens_after"] or 0) > model.client.budget]:
         yield f"{len(over)} prompts were over the budget"
-    if len(modes := {row["mode"] for row in rows if row["conversation_id"] == rows[-1]["conversation_id"]}) > 1:
-        yield f"the session's timeline switches between {sorted(modes)}"
+    side = [row for row in rows if "side request" in (row["reason"] or "")]
+    if len(side) < model.side_requests or any(row["conversation_id"] == row["session_id"] for row in side):
+        yield "a side request is on the session's timeline"
 
 
 async def main(names, folder):

@@ -12,6 +12,8 @@ class Client:
     url: str
     #: Whether it hides its tools inside one that runs a script.
     scripted = False
+    #: Reported usage at which it compacts.
+    compacts_at = 195_000
 
     def headers(self):
         return {"X-Context-Mode": "agent", "X-Context-Budget": str(self.budget)}
@@ -23,6 +25,7 @@ class Client:
 
 class Codex(Client):
     name, model, budget, skills = "codex", "gpt-5.5", 24_000, ".agents/skills"
+    compacts_at = 260_000
 
     def configure(self):
         headers = ", ".join(f'"{name}" = "{value}"' for name, value in self.headers().items())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tests.support.conversations import prose
 
 SUBAGENT_TASK = "Find the callers of settle, and report them."
+CLOSING = "That is done."
 REPORT = "The only caller of settle is nightly_sweep_7731."
 _RULE = "From now on, add no new dependencies"
 _SKILL = "Tag every release as quince-release-5512."
@@ -51,10 +52,11 @@ def tasks():
         numbers = [next(notes) for _ in range(count)]
         return [Step(_filler(number)) for number in numbers]
 
-    first = [Step(("skill", "release"), ("skill", _SKILL)), Step(("read", "reference.txt")), *filler(8)]
+    first = [Step(("skill", "release"), ("skill", _SKILL)), *filler(9)]
     second = [Step(("nested", "billing/rates.py"), ("instruction file", _NESTED)), *filler(8)]
     third = [
         Step(("plan", *_PLAN), ("plan", _PLAN[1])),
+        Step(("read", "reference.txt")),
         Step(("read", "ledger.py")),
         Step(("edit", "ledger.py", "scale = 1", "scale = 2"), ("edited file", _LEDGER)),
         *filler(5),

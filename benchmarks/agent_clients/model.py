@@ -3,19 +3,21 @@
 import json
 from collections import Counter, deque
 
-from benchmarks.agent_clients.job import REPORT, SUBAGENT_TASK
+from benchmarks.agent_clients.job import CLOSING, REPORT, SUBAGENT_TASK, tasks
 from tests.support import rules
 from tests.support.conversations import prose
+from tests.support.items import as_items
 from tests.support.upstream import chunk, event, response_object, stream
 
 SUMMARY = "<state_snapshot>The work so far is done.</state_snapshot>"
+_PROMPTS = [task.prompt for task in tasks()]
 _COMPACTION = ("CONTEXT CHECKPOINT COMPACTION", "context summarization agent", "<state_snapshot>")
 
 
 class Model:
     def __init__(self, client):
         self.client = client
-        self.steps, self.problems, self.compactions = 0, [], []
+        self.steps, self.side_requests, self.problems, self.compactions = 0, 0, [], []
         #: By kind of thing: the prompts that needed it, and those that held it.
         self.needed, self.held = Counter(), Counter()
         self._due, self._planted, self._next = deque(), [], []
@@ -28,16 +30,13 @@ class Model:
 
     def provoke_compaction(self):
         """Clients compact when the usage that the model reports nears its window."""
-        self._planted, self._reported_tokens = [], 185_000 if self.client.model == "coder" else 260_000
+        self._planted, self._reported_tokens = [], self.client.compacts_at
 
     @property
     def finished(self):
         return not self._due
 
     async def answer(self, request, seen):
-        is_responses, messages = "input" in seen.body, seen.messages
-        if problem := _problem(messages, is_responses):
-            self.problems.append(problem)
         tokens = len(seen.raw) // 4
         reply = self._reply(seen)
         if self._reported_tokens and not self.compactions:
@@ -45,7 +44,7 @@ class Model:
         usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
         if not seen.body.get("stream"):
             return reply if isinstance(reply, str) else "OK."
-        form = self._as_response if is_responses else self._as_chunks
+        form = self._as_response if "input" in seen.body else self._as_chunks
         return await stream(request, form(reply, usage))
 
     def _reply(self, seen):
@@ -60,15 +59,17 @@ class Model:
         if self._delegated and SUBAGENT_TASK in last:
             self._delegated = False
             return f"{prose(150, 'before')}\n{REPORT}\n{prose(150, 'after')}"
-        if self.client.call("shell", "")[0].encode() not in seen.raw or _is_aside(last):
+        if self.client.call("shell", "")[0].encode() not in seen.raw:
+            self.side_requests += 1
             return "A title"
+        self.problems += _problems(messages, "input" in seen.body)
         sent = json.dumps(messages)
         for kind, text in (*self._planted, *self._next):
             self.needed[kind] += 1
             self.held[kind] += text in sent
         self._next = []
         if not self._due:
-            return f"That is done. {prose(400, self.steps)}"
+            return f"{CLOSING} {prose(400, self.steps)}"
         step = self._due.popleft()
         self.steps += 1
         self._planted += [step.plants] if step.plants else []
@@ -102,19 +103,19 @@ class Model:
         return [f"event: {item['type']}\n".encode() + event(item) for item in events]
 
 
-def _is_aside(last):
-    return False
-
-
-def _problem(messages, is_responses):
-    """Only the pairing of calls and results: the clients' own sequences do not alternate."""
-    if is_responses:
-        kinds = {"custom_tool_call": "function_call", "custom_tool_call_output": "function_call_output"}
-        items = [{**item, "type": kinds[item["type"]]} if item.get("type") in kinds else item for item in messages]
-        return rules.responses_problem(items)
-    runs = [
-        m
-        for m, after in zip(messages, [*messages[1:], {}], strict=True)
-        if not m["role"] == after.get("role") == "user"
-    ]
-    return rules.chat_problem(runs)
+def _problems(messages, is_responses):
+    """Roles are not checked, since the clients' own do not alternate."""
+    if not is_responses:
+        messages = as_items(messages)
+    kinds = {"custom_tool_call": "function_call", "custom_tool_call_output": "function_call_output"}
+    items = [{**item, "type": kinds[item["type"]]} if item.get("type") in kinds else item for item in messages]
+    if problem := rules.responses_problem(items):
+        yield problem
+    for item in items:
+        try:
+            json.loads(item.get("arguments", "{}"))
+        except ValueError:
+            yield f"the arguments of {item['name']} are not JSON"
+        words = rules.text_of(item).partition("<context")[0] + rules.text_of(item).rpartition("</context>")[2]
+        if item.get("role") == "user" and sum(prompt in words for prompt in _PROMPTS) > 1:
+            yield "a finished task was joined to a later one"
