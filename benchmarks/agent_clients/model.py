@@ -59,7 +59,7 @@ class Model:
         if self._delegated and SUBAGENT_TASK in last:
             self._delegated = False
             return f"{prose(150, 'before')}\n{REPORT}\n{prose(150, 'after')}"
-        if self.client.call("shell", "")[0].encode() not in seen.raw:
+        if not (seen.body.get("tools") or messages[0].get("tools")):
             self.side_requests += 1
             return "A title"
         self.problems += _problems(messages, "input" in seen.body)

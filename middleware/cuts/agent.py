@@ -40,6 +40,9 @@ class _Declined(NamedTuple):
 class Agent(Policy):
     def after(self, cut: Cut) -> Step:
         conversation, end = self.conversation, len(self.conversation)
+        if cut.head and cut.head.seen < end and self._pins_fill_the_room(cut.edge):
+            last = self._cut(cut, end, AT_BUDGET)  # every later cut keeps only what is required, so only the last counts
+            return Step(last.edge, last.cause, due=True, laid_out=last)
         hard = self._hard(cut) - (cut.head.tokens if cut.head else 0)
         forced = self._passes(cut, hard)
         restoring = self._restoring(cut, min(forced + 1, end))
@@ -68,6 +71,9 @@ class Agent(Policy):
 
     def _hard(self, cut: Cut) -> int:
         return self.room.hard if cut.head else self.room.hard_whole
+
+    def _pins_fill_the_room(self, edge: int) -> bool:
+        return self.pinned.tokens_before(edge) > self.room.hard
 
     def _sent(self, cut: Cut, end: int) -> int:
         return (cut.head.tokens if cut.head else 0) + self.conversation.tokens(cut.edge, end)
@@ -133,6 +139,8 @@ class Agent(Policy):
         conversation, known, hard = self.conversation, self._known, self.room.hard
         edge = self._last_edge(cut, seen)
         layout = Layout(conversation, self.recent, self.pinned, known, edge, seen)
+        if self._pins_fill_the_room(edge):
+            return Cut(edge, edge, AT_BUDGET, layout.head(crowded=False))
         latest = conversation.tokens(edge, seen)
         required = layout.tokens - latest
         span, crowded = self._span - required, False

@@ -18,7 +18,7 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _FENCED = re.compile(r"(?ms)^```[^\n]*\n(.*?)^```|```\w*[ \n](.*?)```")
 _TAG = re.compile(r"<([\w-]{1,40})>([^<]*)</\1>")
 _TOOL_TAG = re.compile(r"<(?:function=)?(?!think)([a-z][\w-]{1,40})>\s*<")
-_ACTION_LINE = re.compile(r"(?m)^\s*Action:[ \t]*(\S.*)(?:\n\s*Action Input:\s*(.*))?")
+_ACTION_LINE = re.compile(r"(?m)^[ \t]*Action:[ \t]*(\S.*)(?:\n\s*Action Input:\s*(.*))?")
 _MAX_FILES = 20
 _MAX_SUBJECT = 300
 _MAX_SCRIPT = 200_000

@@ -10,6 +10,7 @@ from middleware.wire.message import Message, ToolCall, ToolResult
 
 #: The number of a message's own words, as against its calls and results.
 TEXT = -1
+_NUMBERS = "call numbers by id"
 
 
 class Place(NamedTuple):
@@ -30,10 +31,9 @@ class Use(NamedTuple):
 def uses_in(conversation: Conversation, index: int, names: ToolNames) -> list[Use]:
     """One for each result in message `index`."""
     message = conversation.messages[index]
-    callers = _callers(conversation, index)
     uses = []
     for number, result in enumerate(message.content.results or (ToolResult("", message.text),)):
-        place, call = callers.get(result.call_id) or callers.get("") or (Place(index), None)
+        place, call = _caller(conversation, index, result.call_id)
         if call is None and message.role == "tool":
             action = Action(message.content.name, "")
         else:
@@ -44,16 +44,17 @@ def uses_in(conversation: Conversation, index: int, names: ToolNames) -> list[Us
     return uses
 
 
-def _callers(conversation: Conversation, index: int) -> dict[str, tuple[Place, ToolCall | None]]:
-    """By call id. Ids repeat across turns, so only the result's own exchange is searched."""
-    callers: dict[str, tuple[Place, ToolCall | None]] = {}
-    for earlier in range(conversation.unit_of(index).start, index):
-        message = conversation.messages[earlier]
-        for number, call in enumerate(message.content.calls):
-            callers[call.id] = (Place(earlier, number), call)
-        if message.role == "assistant" and conversation.messages[index].role == "user":
-            callers[""] = (Place(earlier), None)
-    return callers
+def _caller(conversation: Conversation, index: int, call_id: str) -> tuple[Place, ToolCall | None]:
+    """Ids repeat across turns, so only the result's own exchange is searched."""
+    messages, start = conversation.messages, conversation.unit_of(index).start
+    for earlier in range(start, index) if messages[index].role == "tool" else ():
+        if calls := messages[earlier].content.calls:
+            if _NUMBERS not in messages[earlier].derived:
+                messages[earlier].derived[_NUMBERS] = {call.id: number for number, call in enumerate(calls)}
+            if (number := messages[earlier].derived[_NUMBERS].get(call_id)) is not None:
+                return Place(earlier, number), calls[number]
+    speakers = (earlier for earlier in range(index - 1, start - 1, -1) if messages[earlier].role == "assistant")
+    return Place(next(speakers, index)), None
 
 
 def _action(message: Message, call: ToolCall | None, names: ToolNames) -> Action:
