@@ -11,12 +11,15 @@ RUNS = [("agent", 16_000), ("agent", 4000), ("sliding", 16_000), ("layered", 16_
 
 
 async def main(data):
-    print("| Data | Mode | Budget | Tokens sent | Bill | Requests | Invalid | Task lost |\n|" + "---|" * 8)
+    print(
+        "| Data | Mode | Budget | Tokens sent | Bill | Dearest run | Requests | Invalid | Task lost |\n|" + "---|" * 9
+    )
     for path in sorted((data / "agents").glob("*.jsonl")):
         for mode, budget in RUNS:
-            gateway, bill, invalid, lost = offline(), Bill(), 0, 0
+            gateway, bill, invalid, lost, dearest = offline(), Bill(), 0, 0, 0
             for record in records(path):
                 task = next(message["content"] for message in record["messages"] if message["role"] == "user")
+                cost, untouched = bill.cost, bill.untouched.cost
                 async for rewrite in bill.replay(gateway, dialogue(record), mode, budget):
                     prompt = rewrite.prompt
                     if prompt.rewritten and not chat_problem(json.loads(prompt.request.envelope.body)["messages"]):
@@ -24,8 +27,9 @@ async def main(data):
                     conversation = prompt.request.conversation
                     if mode == "agent" or (conversation.results and conversation.turn_of(conversation.results[0]) < 2):
                         lost += not any(task in message.text for message in prompt.messages())
+                dearest = max(dearest, (bill.cost - cost) / (bill.untouched.cost - untouched))
             sent = bill.forwarded.tokens / bill.untouched.tokens
-            figures = f"{sent:.2f} | {bill.ratio:.3f} | {bill.requests} | {invalid} | {lost}"
+            figures = f"{sent:.2f} | {bill.ratio:.3f} | {dearest:.3f} | {bill.requests} | {invalid} | {lost}"
             print(f"| {path.stem} | `{mode}` | {budget or 'none'} | {figures} |", flush=True)
 
 

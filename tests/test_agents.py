@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from benchmarks.common import offline
 from benchmarks.working_set import generated, planted
 from gateway.evaluation.measures import Bill, Dialogue
+from middleware.codec import dumps
+from middleware.wire import MESSAGES
 from tests.support import rules
 from tests.support.agent_runs import DIALECTS, CodeMode, Codex, Opencode, Qwen, busywork, exchange, lines, next_task
+from tests.support.blocks import as_request, in_parallel
 from tests.support.conversations import assistant, prose, requests_of, system, tool_loop, user
 from tests.support.items import as_items
 from tests.test_promises import rewrite_all
@@ -95,7 +98,11 @@ async def test_a_result_that_points_back_gets_its_target_back(gateway, upstream)
     agent = Qwen()
     messages = [TASK, *agent.read("rates.py", marked("TARGET")), *busy(agent, 40)]
     assert "TARGET" not in await sent(gateway, upstream, messages)
-    assert "TARGET" in await sent(gateway, upstream, [*messages, *agent.read_again("rates.py")])
+    before = upstream.last.messages
+    messages += [*agent.read_again("rates.py"), *agent.read_again("rates.py")]
+    assert (await sent(gateway, upstream, messages)).count("TARGET") == 1
+    assert upstream.last.messages[: len(before)] == before
+    assert (await sent(gateway, upstream, [*messages, *busy(agent, 40, 1)])).count("TARGET") == 1
 
 
 async def test_a_file_comes_back_once_it_is_edited(gateway, upstream):
@@ -103,6 +110,13 @@ async def test_a_file_comes_back_once_it_is_edited(gateway, upstream):
     messages = [TASK, *agent.read("/repo/src/a.py", marked("FILE")), *busy(agent, 40)]
     assert "FILE" not in await sent(gateway, upstream, [*messages, *agent.edit("test/a.py", "a", "b")])
     assert "FILE" in await sent(gateway, upstream, [*messages, *agent.edit("src/a.py", "a", "b")])
+
+
+def test_a_run_of_edits_to_files_that_were_cut_moves_the_prefix_rarely():
+    agent = Opencode()
+    messages = [TASK, *(message for n in range(24) for message in agent.read(f"f{n}.py", lines(600, n)))]
+    messages += [message for n in range(24) for message in agent.edit(f"f{n}.py", "a", "b")]
+    assert len({prompt.shape for prompt in rewrite_all(requests_of(messages)[24:], "agent", 12_000)}) <= 5
 
 
 async def test_what_one_huge_result_pushed_out_is_back_on_the_next_step(gateway, upstream):
@@ -150,6 +164,27 @@ async def test_a_finished_task_is_marked_so_when_even_its_reply_has_no_room(gate
     assert "Do X.\n\n[The request above was answered" in upstream.last.text
 
 
+async def test_a_clients_own_notes_do_not_displace_the_task(gateway, upstream):
+    task, skill = user(f"Do Y. {prose(300, 0)}"), user(f"<skill>\n{marked('SKILL')}\n</skill>")
+    nag = user("<system-reminder>\nYou have unfinished items.\n</system-reminder>")
+    upstream.strict = False
+    messages = [TASK, *tool_loop(2), assistant("Done."), task, skill, *tool_loop(30), nag, *tool_loop(60)]
+    await sent(gateway, upstream, messages, 4000)
+    assert [rules.text_of(message)[:7] for message in upstream.last.messages[2:4]] == [
+        "Do Y. " + prose(1, 0)[0],
+        "<skill>",
+    ]
+
+
+async def test_a_harness_notice_is_output_and_can_be_stubbed(gateway, upstream):
+    agent = DIALECTS[-1]
+    step = agent.shell("pylint .", "")
+    step[1]["content"] = (
+        f"The last command <command>pylint .</command> timed out. Please retry.\n{marked('BULK', 6000)}"
+    )
+    assert "BULK" not in await sent(gateway, upstream, [TASK, *busy(agent, 2), *step, *busy(agent, 20)])
+
+
 async def test_responses_items_keep_their_reasoning_when_carried(gateway, upstream):
     agent = Codex()
     messages = [TASK, *agent.skill("s", marked("RULES")), *next_task("Go on to Y.", random.Random(0)), *busy(agent, 40)]
@@ -181,3 +216,15 @@ def test_planted_runs_stay_valid_within_budget_and_the_same_after_a_restart(seed
     for (earlier, before), (later, after) in pairwise(zip(prompts, bodies, strict=True)):
         if earlier.shape == later.shape and earlier.volatile is later.volatile is None:
             assert after["messages"][: len(before["messages"])] == before["messages"]
+
+
+async def test_of_several_results_in_one_message_only_the_needed_one_stays_whole():
+    agent, gateway = Qwen(), offline()
+    batch = [*agent.shell("make", lines(600, 0)), *agent.skill("s", marked("RULES")), *agent.write("a", marked("BULK"))]
+    body = {"model": "claude-sonnet-4-5", **as_request([TASK, *in_parallel(batch), *tool_loop(60)])}
+    body["messages"][2]["content"][0]["is_error"] = True
+    rewrite, _ = await gateway.rewrite(gateway.call("agent", 6000), dumps(body), MESSAGES)
+    calls, results = (message["content"] for message in json.loads(rewrite.prompt.body())["messages"][1:3])
+    assert "make -> failed" in str(results[0]["content"])
+    assert results[1:] == body["messages"][2]["content"][1:]
+    assert "BULK" not in str(calls) and calls[2]["input"]["filePath"] == "/repo/a"

@@ -6,12 +6,14 @@ required content, the working set, the latest steps whole, then stubs. What it l
 Runs are often over before a broken cache is repaid, so below the overall budget a cut waits until it should pay for
 itself. Under `auto` it waits until it is paid for already, since any step may be the last.
 
-A cut also comes early to bring back what a step relies on, or what one very large result pushed out.
+A cut also comes early to bring back the read of a file that is now being edited, or what one very large result pushed
+out. A result that points back at something removed gets that text in place, which costs no cut.
 """
 
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
+from middleware.cuts import stubs
 from middleware.cuts.layout import Layout
 from middleware.cuts.pins import request_at
 from middleware.cuts.policy import AT_BUDGET, Cut, Policy, Step
@@ -21,6 +23,8 @@ from middleware.wire.message import Message
 
 _AT_LIMIT = "older than a cut made at the mode's history limit"
 _TO_RESTORE = "older than a cut made to bring back the working set"
+_REPEATED = "given the removed output that it points back to"
+_STEPS_BETWEEN_RESTORES = 8
 # Of the room. Recent steps and stubs fill it no further, so that the next cut is far off.
 _FULLEST = 0.6
 _STUB_SHARE = 0.15
@@ -41,7 +45,9 @@ class Agent(Policy):
     def after(self, cut: Cut) -> Step:
         conversation, end = self.conversation, len(self.conversation)
         if cut.head and cut.head.seen < end and self._pins_fill_the_room(cut.edge):
-            last = self._cut(cut, end, AT_BUDGET)  # every later cut keeps only what is required, so only the last counts
+            last = self._cut(
+                cut, end, AT_BUDGET
+            )  # every later cut keeps only what is required, so only the last counts
             return Step(last.edge, last.cause, due=True, laid_out=last)
         hard = self._hard(cut) - (cut.head.tokens if cut.head else 0)
         forced = self._passes(cut, hard)
@@ -63,7 +69,10 @@ class Agent(Policy):
         return self._sent(cut, len(self.conversation)) <= self._hard(cut)
 
     def forms(self, window: Window) -> dict[int, tuple[Message, str]]:
-        return window.head.forms if window.head else super().forms(window)
+        if window.head is None:
+            return super().forms(window)
+        repeats = self._repeats(Cut(window.start, window.edge, window.cause, window.head))
+        return window.head.forms | {index: (form, _REPEATED) for index, form in repeats.items()}
 
     @property
     def _known(self) -> WorkingSet:
@@ -76,11 +85,17 @@ class Agent(Policy):
         return self.pinned.tokens_before(edge) > self.room.hard
 
     def _sent(self, cut: Cut, end: int) -> int:
-        return (cut.head.tokens if cut.head else 0) + self.conversation.tokens(cut.edge, end)
+        added = sum(tokens for index, tokens in self._added(cut) if index < end)
+        return (cut.head.tokens if cut.head else 0) + self.conversation.tokens(cut.edge, end) + added
 
     def _passes(self, cut: Cut, limit: int) -> int:
         """The first message that the cut has not seen and that ends past `limit`, or the conversation's length."""
-        return max(self._overflow(cut.edge, limit), cut.head.seen if cut.head else 0)
+        over = self._overflow(cut.edge, limit)
+        for index, tokens in self._added(cut):
+            if index < over:
+                limit -= tokens
+                over = max(self._overflow(cut.edge, limit), index)
+        return max(over, cut.head.seen if cut.head else 0)
 
     def _chosen(self, cut: Cut, limit: int, before: int) -> Cut | None:
         """The first cut at or past the mode's limit that is worth its price."""
@@ -97,20 +112,35 @@ class Agent(Policy):
         """The first cut before `end` that brings back something missing."""
         if (head := cut.head) is None:
             return None
-        cuts, results = self.conversation.cuts, self.conversation.results
-        if head.crowded and (later := bisect_left(cuts, head.seen)) < len(cuts):
-            answered = bisect_left(results, cuts[later])
-            over = cuts[later] if self.conversation.opens_turn(cuts[later]) else [*results[answered:][:1], end][0]
-            if over < end:
-                return self._cut(cut, over + 1, _TO_RESTORE)
+        conversation, results = self.conversation, self.conversation.results
+        relief = _at(conversation.cuts, bisect_left(conversation.cuts, head.seen), end) if head.crowded else end
+        if relief < end and not conversation.opens_turn(relief):
+            relief = _at(results, bisect_left(results, relief), end)
+        # Cuts for an edit keep their distance, or a run of edits would break the cache on every step.
+        waited = bisect_left(results, head.seen) + _STEPS_BETWEEN_RESTORES * (cut.cause == _TO_RESTORE)
         for item in self._known.relied_on_between(max(head.seen, self._declined(cut).position), end):
-            if _lacks(cut, item) and self.conversation.messages[item.places[0].message].tokens < self._span:
-                made = self._cut(cut, item.since + 1, _TO_RESTORE)
-                affordable = item.kind is Kind.TARGET or not self.room.cautious or _saved(made) >= 0
-                if affordable and not _lacks(made, item):
+            over = max(item.since, _at(results, waited, end))
+            if item.kind is Kind.FILE and _lacks(cut, item) and over < min(relief, end):
+                made = self._cut(cut, over + 1, _TO_RESTORE)
+                if not _lacks(made, item) and (_saved(made) >= 0 or not self.room.cautious):
                     return made
                 self._decline(self._declined(cut)._replace(position=item.since))
-        return None
+        return self._cut(cut, relief + 1, _TO_RESTORE) if relief < end else None
+
+    def _repeats(self, cut: Cut) -> dict[int, Message]:
+        """Results since the cut that point at something it removed, each with that text put back."""
+        conversation, given = self.conversation, set()
+        forms: dict[int, Message] = {}
+        for item in self._known.relied_on_between(cut.head.seen, len(conversation)) if cut.head else ():
+            if item.pointer and item.key not in given and _lacks(cut, item):
+                given.add(item.key)
+                message = forms.get(item.since) or conversation.messages[item.since]
+                forms[item.since] = stubs.with_target(conversation, message, item.pointer.number, item.places[0])
+        return forms
+
+    def _added(self, cut: Cut) -> list[tuple[int, int]]:
+        messages = self.conversation.messages
+        return [(index, form.tokens - messages[index].tokens) for index, form in self._repeats(cut).items()]
 
     def _declined(self, cut: Cut) -> _Declined:
         known: _Declined | None = self.conversation.notes.get((_Declined, self.recent, self.room, self.prices))
@@ -172,7 +202,7 @@ class Agent(Policy):
         now, then = self._sent(cut, seen), self._sent(made, seen)
         # A run is expected to go on for half as many steps as it has taken.
         steps_left = (bisect_left(conversation.results, seen) + bisect_left(conversation.turns, seen)) / 2
-        if (now - then) * prices.read * steps_left < then * (prices.write - prices.read):
+        if not prices.cut_repays(now, then, steps_left):
             return False
         return not self.room.cautious or _saved(made) >= 0
 
@@ -187,12 +217,14 @@ class Agent(Policy):
 
     def _untouched(self, seen: int) -> float:
         """The price of that request's history with no gateway."""
-        conversation, prices, new = self.conversation, self.prices, self._new_from(seen)
+        conversation, new = self.conversation, self._new_from(seen)
+        prices = self.prices.at(conversation.tokens(conversation.lead, seen))
         return conversation.tokens(conversation.lead, new) * prices.read + conversation.tokens(new, seen) * prices.write
 
     def _price(self, made: Cut, seen: int) -> float:
         """The same after a cut, which leaves only the opening message cached."""
-        return (self._sent(made, seen) + self._memory(made.start)) * self.prices.write - self._discount()
+        size = self._sent(made, seen) + self._memory(made.start)
+        return size * self.prices.at(size).write - self._discount()
 
     def _affordable(self, cut: Cut, seen: int) -> float:
         """The most tokens of history that a cut at `seen` can leave and lose nothing."""
@@ -213,6 +245,10 @@ class Agent(Policy):
     def _memory(self, start: int) -> int:
         """At most what the layers add for the messages before `start`."""
         return 0 if start == self.conversation.lead else self.room.hard_whole - self.room.hard
+
+
+def _at(indexes: list[int], number: int, default: int) -> int:
+    return indexes[number] if number < len(indexes) else default
 
 
 def _lacks(cut: Cut, item: Item) -> bool:

@@ -62,6 +62,9 @@ class Layout:
         """Moves the edge back, a step at a time."""
         messages = self._conversation.messages
         for position in self._positions_back(earliest):
+            relied_on = self._known.relied_on_between(position, self.edge)
+            if any(item.pointer and item.places[0] not in self._whole for item in relied_on):
+                return  # it would point at nothing
             if not self._reach(position, {index: messages[index] for index in range(position, self.edge)}, limit):
                 return
             self.edge = position

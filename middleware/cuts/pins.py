@@ -118,7 +118,7 @@ def _consider(conversation: Conversation, pins: Pins, index: int, reasons: dict[
         turn = conversation.turn_of(index)
     start = conversation.unit_of(index).start
     if message.content.essential:
-        reason = "stands for history held upstream"
+        reason = message.content.why_essential
     elif index - conversation.lead < pins.first:
         reason = f"pinned as one of the first {pins.first}"
     elif pattern := next((pattern for pattern in pins.patterns if re.search(pattern, message.text)), None):

@@ -9,10 +9,11 @@ from middleware.cuts import reduce
 from middleware.history.conversation import Conversation
 from middleware.steps.action import STRING_LITERAL, command_span, parsed, unquoted
 from middleware.steps.shell import with_bodies
-from middleware.steps.uses import Use
+from middleware.steps.uses import Place, Use, results_of
 from middleware.text.tokens import Tokenizer
 from middleware.wire.message import Message
 
+_AGAIN = "[That earlier output was removed from this conversation, so here it is again:]"
 _SMALLEST_STUBBED = 80
 _SUBJECT_TOKENS = 24
 _LAST_LINES, _LINE_TOKENS = 3, 30
@@ -48,6 +49,17 @@ def with_stubs(
                     data = conversation.wire.replace_result(data, number, note)
         message.derived[key] = None if data == message.data() else reduce.edited(conversation, data)
     return message.derived[key] or message
+
+
+def with_target(conversation: Conversation, message: Message, number: int, target: Place) -> Message:
+    """`message` with the output at `target` added to its result `number`."""
+    earlier = conversation.messages[target.message]
+    if (key := ("target", number, earlier.id, target.number)) not in message.derived:
+        note, output = results_of(message)[number].text, results_of(earlier)[target.number].text
+        data = conversation.wire.replace_result(message.data(), number, f"{note}\n{_AGAIN}\n{output}")
+        message.derived[key] = reduce.edited(conversation, data)
+    longer: Message = message.derived[key]
+    return longer
 
 
 def last_lines(tokenizer: Tokenizer, use: Use, count: int) -> list[str]:

@@ -47,6 +47,8 @@ class Item(NamedTuple):
     places: tuple[Place, ...]
     #: Set when only this part of a result is needed.
     excerpt: str = ""
+    #: The result that points back at it.
+    pointer: Place | None = None
 
 
 class _Read(NamedTuple):
@@ -121,7 +123,7 @@ class WorkingSet:
         purposes, failed = action.purposes, use.outcome.verdict == "failed"
         if shapes.points_back(output) and (target := self._target(use)):
             self.pointers[use.result] = target
-            self.relied_on.append(self._add(index, Kind.TARGET, target, target))
+            self.relied_on.append(self._add(index, Kind.TARGET, target, target)._replace(pointer=use.result))
             return
         self._outputs[action.tool, action.subject] = use.result
         if "ask" in purposes or (shapes.is_answer(output) and not action.reads):

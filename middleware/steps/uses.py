@@ -28,18 +28,22 @@ class Use(NamedTuple):
     output: str
 
 
+def results_of(message: Message) -> tuple[ToolResult, ...]:
+    return message.content.results or (ToolResult("", message.text),)
+
+
 def uses_in(conversation: Conversation, index: int, names: ToolNames) -> list[Use]:
     """One for each result in message `index`."""
     message = conversation.messages[index]
     uses = []
-    for number, result in enumerate(message.content.results or (ToolResult("", message.text),)):
+    for number, result in enumerate(results_of(message)):
         place, call = _caller(conversation, index, result.call_id)
         if call is None and message.role == "tool":
             action = Action(message.content.name, "")
         else:
             action = _action(conversation.messages[place.message], call, names)
         if (key := (action, number)) not in message.derived:
-            message.derived[key] = outcome_of(action, result.text, getattr(result, "failed", None))
+            message.derived[key] = outcome_of(action, result.text, result.failed)
         uses.append(Use(place, Place(index, number), action, message.derived[key], result.text))
     return uses
 
