@@ -27,11 +27,14 @@ summary:
 
 layered:
   extends: summary
-  description: Summary, exact facts, recent turns, recalled old turns, passages if there is a collection.
+  description: The user's words, summary, exact facts, recent turns, recalled old turns, passages if there is a collection.
   layers:
-    recent: {drop: 0.75}
+    recent: {roomy: 10000, drop: 0.8}
+    record: {limit: 12000, roomy: 16000, floor: 300, priority: 88}
+    summary: {thrifty: true}
+    facts: {limit: 200, roomy: 300}
     passages: {limit: 1500, floor: 700, priority: 50}
-    recall: {limit: 3000, roomy: 8000, floor: 1500, priority: 40}
+    recall: {limit: 3000, roomy: 4000, floor: 1200, priority: 40}
 
 rag:
   description: Knowledge-base passages, a few recent turns.
@@ -80,7 +83,7 @@ long_conversation:
   description: Layered, with a longer summary and more recent turns.
   layers:
     recent: {limit: 8000}
-    summary: {limit: 900}
+    summary: {limit: 900, thrifty: false}
     facts: {limit: 500}
 
 code:
@@ -124,5 +127,5 @@ lookback:
   description: Summary and recall first, for questions about the conversation itself.
   layers:
     recent: {limit: 2000, priority: 60}
-    summary: {limit: 800, priority: 95}
+    summary: {limit: 800, priority: 95, thrifty: false}
     recall: {limit: 4000, priority: 85, always: true}

@@ -10,13 +10,13 @@ from gateway.config import build_config
 from gateway.engine.gather import Gatherer, Sources
 from gateway.offline import Offline
 from middleware.codec import dumps
-from middleware.layers.needs import ChoiceNeed, PassagesNeed, SummaryNeed
+from middleware.layers.needs import ChoiceNeed, PassagesNeed, Stretch, SummaryNeed
 from middleware.wire.chat import ChatCompletions
 from middleware.wire.message import ToolResult
 from tests.support.conversations import assistant, calls, chat, prose, system, user
 from tests.support.process import run_command
 
-SUMMARY = SummaryNeed(1, 5, None, 500, True)
+SUMMARY = SummaryNeed(1, Stretch(1, 5, 0), None, 500, True, 500)
 
 
 def body(messages):
@@ -49,7 +49,7 @@ async def test_needs_are_served_together_and_each_only_once(gatherer, monkeypatc
     async def meet(*arguments):
         started.append(arguments[-1])
         await both.wait()
-        return (None, None) if arguments[-1] is SUMMARY else "compare"
+        return (None, None) if SUMMARY in arguments else "compare"
 
     monkeypatch.setattr("gateway.engine.gather.find_summary", meet)
     monkeypatch.setattr("gateway.engine.gather.classify", meet)

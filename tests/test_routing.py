@@ -143,7 +143,7 @@ async def test_a_users_mode_changes_only_what_differs(start, upstream):
     await gateway.chat(messages, "support-desk")
     assert (upstream.last.messages[0]["content"], upstream.last.body["temperature"]) == ("Shop.\n\nBe warm.", 0.7)
     assert "Known:\nuser: Order ZX-48213.\nUse with care." in upstream.last.text
-    assert "Summary number" in upstream.last.text
+    assert 'kind="record"' in upstream.last.text
     assert upstream.last.messages[-1] == messages[-1]
     for fields in ({"top_p": 0.5}, {"model": "o3"}):
         await gateway.chat(messages, "support_desk", **fields)

@@ -164,7 +164,7 @@ async def test_special_tokens_long_runs_and_half_emoji_are_ordinary_text(gateway
     body = json.dumps({"model": "gpt-4o", "note": "\udc00", "messages": odd})
     response = await gateway.http.post("/v1/chat/completions", data=body, headers={"X-Context-Mode": "layered"})
     assert response.status == 200
-    assert upstream.last.messages[-1]["content"].endswith("中文 \ud83d")
+    assert upstream.last.text.endswith("中文 \ud83d")
     assert upstream.last.body["note"] == "\udc00"
     assert [(row["mode"], row["question"]) for row in await gateway.logs()] == [("layered", "中文 ?")]
 

@@ -18,6 +18,7 @@ from middleware.codec import Json, printable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"kept": "green", "changed": "yellow", "merged": "yellow", "quoted": "cyan", "summarised": "blue"}
+_COLOURS |= {"recorded": "cyan", "labelled": "blue"}
 _RUN_SHOWN = 3
 _PIPED_WIDTH = 160
 

@@ -27,7 +27,6 @@ from middleware.history.request import Request
 from middleware.layers.decisions import Searched, Summarised
 from middleware.rewrite.result import Rewrite
 from middleware.wire import WIRES
-from middleware.wire.base import SEPARATOR
 
 _BLOCK = re.compile(r'<context kind="(\w+)">\n(.*?)</context>', re.DOTALL)
 _LATEST_SEARCHED = 5
@@ -45,9 +44,10 @@ def parts_of(fate: Fate) -> list[Part]:
     if fate.fate != "changed":
         return [Part(None, text)] if text else []
     before, own, after = text, "", ""
-    if fate.text and text.endswith(SEPARATOR + fate.text):
+    # Blocks join a text after a blank line, and a list of parts as parts of their own.
+    if fate.text and text.endswith(f"\n{fate.text}"):
         before, own = text.removesuffix(fate.text), fate.text
-    elif fate.text and text.startswith(fate.text + SEPARATOR):
+    elif fate.text and text.startswith(f"{fate.text}\n"):
         before, own, after = "", fate.text, text.removeprefix(fate.text)
     # The mode's instruction has no delimiter: it is what is left around the client's text.
     loose = "instruction" if own and "instruction" in fate.reason and "carries message" not in fate.reason else None

@@ -96,9 +96,12 @@ def request_hints(row: Json, decisions: Json, fates: Sequence[Fate]) -> Iterator
         title = f"The summary kept {percent(summary['facts_kept'])} of the exact facts by itself."
         advice = "The facts layer quotes the most important." if "facts" in layers else "Add a facts layer to the mode."
         yield Hint("info" if "facts" in layers else "warn", title, advice)
-    if (lost := sum(fate.fate == "dropped" for fate in fates)) and not layers.keys() & {"summary", "digest"}:
+    if (lost := sum(fate.fate == "dropped" for fate in fates)) and not layers.keys() & {"summary", "digest", "record"}:
         advice = "If the answer needed them, preview this request under `layered`."
         yield Hint("info", f"{lost:,} earlier messages were dropped, and no summary stands in.", advice)
+    if thinned := sum(fate.fate == "thinned" and fate.role == "user" for fate in fates):
+        title = f"{thinned:,} of the user's messages were thinned from the record."
+        yield Hint("info", title, "Recall can still bring them back. A larger budget keeps more of them.")
     if row["mode"] == "rag" and decisions and "passages" not in layers:
         advice = "Check the collection with `context-gateway kb search`."
         yield Hint("warn", "No knowledge-base passage reached the prompt.", advice)

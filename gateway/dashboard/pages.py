@@ -29,6 +29,7 @@ THEMES = ("auto", "light", "dark")
 _HUES = ("indigo", "teal", "amber", "pink", "sky", "violet", "lime")
 _MODE_HUES = {"layered": "indigo", "summary": "teal", "agent": "amber", "task": "pink", "full": "sky", "rag": "violet"}
 _LAYER_HUES = {"recent": "sky", "facts": "amber", "recall": "indigo", "passages": "violet", "digest": "teal"}
+_LAYER_HUES |= {"record": "lime"}
 _NAMED_HUES = {
     **_MODE_HUES,
     **_LAYER_HUES,

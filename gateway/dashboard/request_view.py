@@ -19,6 +19,7 @@ from gateway.store.knowledge_schema import passages
 from gateway.store.transcripts import read_transcript, transcript_of
 from middleware.codec import Json
 from middleware.errors import RequestError
+from middleware.layers.decisions import Recorded
 
 _SHOWN_FIRST, _SHOWN_LAST = 2, 2
 #: Decisions that have a place of their own on the page. Any other is listed as it is.
@@ -75,6 +76,8 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
             left, view["compared"] = await compute(True, fates, earlier[0]), True
     search = {name: value for name, value in decisions.get("passages", {}).items() if name not in _IN_TABLE}
     others = {name: value for name, value in decisions.items() if name not in _PLACED} | {"search": search}
+    if record := Recorded.read(decisions):
+        others[record.entry] = record.account()
     return view | {
         "decisions": decisions,
         "other_decisions": {name: value for name, value in others.items() if value},

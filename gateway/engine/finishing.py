@@ -8,11 +8,10 @@ import msgspec
 from gateway.call import Call
 from gateway.upstream import thinking
 from gateway.upstream.catalog import GUESS, Profile
-from middleware.codec import fingerprint
-from middleware.history.request import Envelope, Request
+from middleware.history.request import Envelope
 from middleware.layers.decisions import Decision, Decisions, Free, LayerTokens, Marked, ModelWindow
 from middleware.rewrite.client_markers import keep_client_markers
-from middleware.rewrite.markers import place_markers
+from middleware.rewrite.markers import cache_key, place_markers
 from middleware.rewrite.plan import Plan
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.recurrence import Outlook, Recurrence
@@ -39,7 +38,7 @@ def finish(
     request, scene = plan.request, plan.scene
     conversation = request.conversation
     if profile.takes_cache_key and prompt.shape and "prompt_cache_key" not in request.envelope.fields:
-        prompt.fields["prompt_cache_key"] = _cache_key(request, profile)
+        prompt.fields["prompt_cache_key"] = cache_key(request, profile.prices)
     if profile.stale_thinking == "drop_block" and thinking.can_ask_to_drop(prompt):
         thinking.ask_to_drop(prompt)
     elif profile.stale_thinking and forwarded.bindings.remove_stale(prompt, remember=not call.dry_run):
@@ -81,11 +80,3 @@ def apply_sampling(call: Call, mode: Mode, prompt: Prompt, profile: Profile) -> 
 
 def _asks_for_thinking(envelope: Envelope) -> bool:
     return any(not _THINKING_IS_OFF.search(envelope.fields.get(name, b"null")) for name in _THINKING_FIELDS)
-
-
-def _cache_key(request: Request, profile: Profile) -> str:
-    """It steers routing, so conversations that share a cacheable start share it. A cut is when it first appears."""
-    conversation = request.conversation
-    if not profile.prices.cacheable(request.overhead + conversation.totals[conversation.lead]):
-        return fingerprint(b"cache key", conversation.chain[min(conversation.lead + 1, len(conversation))]).hex()
-    return fingerprint(b"cache key", conversation.chain[0]).hex()

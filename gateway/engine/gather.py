@@ -27,9 +27,13 @@ from middleware.layers.needs import (
     PassagesNeed,
     SessionNeed,
     SimilarityNeed,
+    Summary,
     SummaryNeed,
     TaskNeed,
 )
+from middleware.rewrite.assemble import opening
+from middleware.rewrite.plan import Plan
+from middleware.rewrite.prompt import Prompt
 
 #: All the waiting of one request. The waits for models, which the settings hold below this, end by themselves.
 DEADLINE_SECONDS = 2.0
@@ -70,6 +74,8 @@ class Gatherer:
     decisions: list[Decision]
     #: The session's state is read, and not changed.
     leaves_session: bool = False
+    #: Set once the cut is placed.
+    plan: Plan | None = None
     _session: SessionState = EMPTY
     _served: list[Need] = field(default_factory=list)
     _waited: float = 0
@@ -121,10 +127,13 @@ class Gatherer:
             case ChoiceNeed():
                 return _Served({"choice": await classify(jobs, models, call, conversation, need.candidates)})
             case SummaryNeed():
-                summary, lookup = await find_summary(jobs, models, call, conversation, need)
+                summary, lookup = await find_summary(jobs, models, call, self.request, need, self._opening)
                 return _Served({"summary": summary}, lookup)
             case SimilarityNeed():
                 return _Served({"similarities": await (await knowledge.retrieval()).similarities(call, need)})
+
+    def _opening(self, end: int, summary: Summary | None) -> Prompt | None:
+        return self.plan and opening(self.plan, end, summary)
 
     async def _read_session(self, need: SessionNeed) -> _Served:
         call, sessions = self.call, self.sources.sessions

@@ -15,7 +15,7 @@ from gateway.memory.jobs import Jobs
 from gateway.store.database import Database
 from gateway.store.memos import LocalMemos
 from gateway.upstream.catalog import Catalog, Profile
-from gateway.upstream.model_calls import Models, Question
+from gateway.upstream.model_calls import Models, Question, Repeated
 from gateway.upstream.transport import Transport
 from middleware.errors import ClientError
 from middleware.history.request import Reader
@@ -41,13 +41,16 @@ class SimulatedModels(Models):
     reply: Callable[[Question], str] = placeholder_reply
     input_tokens: int = 0
     output_tokens: int = 0
+    #: What the calls have repeated of forwarded requests, until a bill takes it.
+    repeated: list[Repeated] = field(default_factory=list)
 
     async def profile(self, call: Call, model: str | None) -> Profile:
         return await self.catalog.profile(call, call.upstream, model or call.model)
 
     async def ask(self, call: Call, question: Question, parse: Callable[[str], T]) -> T:
         count, text = (await self.profile(call, None)).tokenizer.count, self.reply(question)
-        self.input_tokens += count(question.instruction) + count(question.material) + 5
+        self.input_tokens += question.tokens(count) + 5
+        self.repeated += [question.repeats] if question.repeats else []
         self.output_tokens += count(text)
         return parse(text)
 

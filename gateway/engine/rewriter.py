@@ -84,7 +84,7 @@ class Rewriter:
             by_meaning,
             client_trims,
         )
-        plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
+        plan = gatherer.plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
         plan = plan.given(await gatherer.serve(plan.needs, gathered))
         if inferred:
             plan, skipped = without_weak_match(plan)

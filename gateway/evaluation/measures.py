@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from os.path import commonprefix
 
 from gateway.call import Call
 from gateway.engine.offline import Offline
@@ -12,6 +13,7 @@ from middleware.prices import Prices
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.result import Rewrite
 from middleware.text.quoting import line
+from middleware.text.tokens import Tokenizer
 from middleware.wire import CHAT, Wire
 from middleware.wire.message import Content, Message
 
@@ -52,7 +54,7 @@ class Dialogue:
 
 @dataclass
 class Meter:
-    """A provider's prefix cache: leading messages equal to the previous request's are read cheaply."""
+    """A provider's prefix cache: text shared with the start of the previous request is read cheaply."""
 
     prices: Prices = REFERENCE_PRICES
     tokens: int = 0
@@ -63,15 +65,21 @@ class Meter:
     def cost(self) -> float:
         return self.prices.cost(self.tokens, self.cached, written=self.tokens - self.cached)
 
-    def charge(self, messages: Sequence[Message], overhead: int) -> None:
+    def charge(self, messages: Sequence[Message], overhead: int, tokenizer: Tokenizer) -> None:
+        self.tokens += overhead + sum(message.tokens for message in messages)
+        self.cached += self.readable(messages, overhead, tokenizer)
+        self._previous = messages
+
+    def readable(self, messages: Sequence[Message], overhead: int, tokenizer: Tokenizer) -> int:
+        """How many tokens of a request would come from the cache."""
         shared = overhead if self._previous else 0
         for message, earlier in zip(messages, self._previous, strict=False):
             if message.digest != earlier.digest:
+                if message.role == earlier.role:
+                    shared += tokenizer.count(commonprefix([message.text, earlier.text]))  # noqa: RUF071  (text, not paths)
                 break
             shared += message.tokens
-        self.tokens += overhead + sum(message.tokens for message in messages)
-        self.cached += self.prices.cacheable(shared)
-        self._previous = messages
+        return self.prices.cacheable(shared)
 
     def new_conversation(self) -> None:
         self._previous = ()
@@ -113,13 +121,20 @@ class Bill:
     async def send(self, offline: Offline, call: Call, body: bytes, wire: Wire = CHAT) -> Rewrite:
         """Rewrites one request and adds it to this bill."""
         models = offline.simulated
-        read, written = models.input_tokens, models.output_tokens
+        read, written, models.repeated = models.input_tokens, models.output_tokens, []
         rewrite, _ = await offline.rewrite(call, body, wire)
         request = rewrite.prompt.request
+        tokenizer = request.conversation.tokenizer
+
+        def readable() -> list[int]:
+            return [self.forwarded.readable(start.messages, start.overhead, tokenizer) for start in models.repeated]
+
+        before = readable()
+        self.forwarded.charge(rewrite.prompt.messages(), request.overhead, tokenizer)
+        self.untouched.charge(request.conversation.messages, request.overhead, tokenizer)
+        cached = sum(map(max, before, readable()))
+        self.own_cost += self.prices.cost(models.input_tokens - read, cached, models.output_tokens - written)
         self.requests += 1
-        self.own_cost += self.prices.cost(models.input_tokens - read, completion=models.output_tokens - written)
-        self.forwarded.charge(rewrite.prompt.messages(), request.overhead)
-        self.untouched.charge(request.conversation.messages, request.overhead)
         return rewrite
 
     def forget_cache(self) -> None:

@@ -10,7 +10,7 @@ from middleware.routing.modes import Mode
 
 # A placeholder summary keeps nothing, so a sweep would starve it. These keep their size, as far as the budget allows.
 _HELD = {"summary": 0.25, "digest": 0.25, "task": 0.6}
-_SWEPT = ("recall", "passages", "facts")
+_SWEPT = ("record", "recall", "passages", "facts")
 _EMPHASIS = 3
 _LADDER = (1000, 2000, 4000, 8000, 16_000, 32_000, 64_000)
 _PASSAGE_LADDER = (200, 300, 450, 700, 1000, 1500, 2400)

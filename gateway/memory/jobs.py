@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from gateway.background import Tasks, describe, logger
 from gateway.call import Call
@@ -12,6 +13,9 @@ from gateway.store.database import STORE_ERRORS, StoreUnavailable
 from gateway.store.memos import Address, MemoStore
 from gateway.upstream.own_client import CallFailed, UpstreamDown
 from middleware.cache import MIB, ByteCache
+from middleware.history.conversation import Conversation
+
+T = TypeVar("T")
 
 _MAX_JOBS = 500
 _STORE_WAIT = 0.3
@@ -19,6 +23,7 @@ _STORE_WAIT = 0.3
 _LEASE_SECONDS = 20
 # Short, so that a deletion made by another process soon takes effect here.
 _CACHED_SECONDS = 60
+_CACHED_SECONDS_WHILE_BUSY = 1
 _BACKOFF = (2, 300)
 
 
@@ -41,6 +46,7 @@ class Jobs:
         self._tasks = tasks
         self._running: dict[tuple[str, str, bytes], _Job] = {}
         self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
+        self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(8 * MIB)
         self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
 
     async def find(self, call: Call, variant: str, keys: Sequence[bytes]) -> tuple[int, str] | None:
@@ -62,6 +68,26 @@ class Jobs:
             if (held := self._values.get((variant, key))) and held[0] > usable_after:
                 return place, held[1]
         return None
+
+    async def find_at(
+        self, call: Call, variant: str, conversation: Conversation, positions: Sequence[int]
+    ) -> tuple[int, str] | None:
+        """The first of `positions` whose history has a value: the position, and the value."""
+        chains = conversation.chains()
+        found = await self.find(call, variant, [chain[position] for position in positions for chain in chains])
+        return found and (positions[found[0] // len(chains)], found[1])
+
+    async def settled(self, call: Call, address: Address, search: Callable[[], Awaitable[T]]) -> T:
+        """The result of a wide `search`, kept for a while even if it is nothing, so that turns do not repeat it."""
+        if (held := self._searches.get(address)) and time.monotonic() < held[0]:
+            kept: T = held[1]
+            return kept
+        warnings, busy = len(call.warnings), any(running[:2] == address[:2] for running in self._running)
+        found = await search()
+        if len(call.warnings) == warnings:
+            seconds = _CACHED_SECONDS_WHILE_BUSY if busy else _CACHED_SECONDS
+            self._searches.put(address, (time.monotonic() + seconds, found), 4000 if found else 0)
+        return found
 
     def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
         failures = (self._failures.get(scope) for scope in (address, (call.tenant, address.variant)))
@@ -95,6 +121,7 @@ class Jobs:
 
     def forget(self) -> None:
         self._values.clear()
+        self._searches.clear()
 
     async def idle(self) -> None:
         while self._running:

@@ -70,8 +70,8 @@ class TaskStates:
         return state or TaskState(end=conversation.lead)
 
     async def _latest(self, call: Call, conversation: Conversation, variant: str, ends: list[int]) -> TaskState | None:
-        found = await self._jobs.find(call, variant, [conversation.chain[end] for end in ends])
-        return msgspec.structs.replace(_decode(found[1]), end=ends[found[0]]) if found else None
+        found = await self._jobs.find_at(call, variant, conversation, ends)
+        return msgspec.structs.replace(_decode(found[1]), end=found[0]) if found else None
 
     async def _update(self, call: Call, conversation: Conversation, variant: str, ends: list[int], start: int) -> str:
         settings = call.config.settings.tasks

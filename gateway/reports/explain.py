@@ -6,10 +6,12 @@ from typing import Literal
 
 from gateway.store.transcripts import Stored, Transcript
 from middleware.codec import Json, dumps, join_object, loads, printable
-from middleware.layers.decisions import Summarised
+from middleware.layers.decisions import Recorded, Summarised
+from middleware.memory.record import Holding
 from middleware.wire import WIRES
 
-FateName = Literal["kept", "changed", "merged", "quoted", "summarised", "dropped"]
+FateName = Literal["kept", "changed", "merged", "quoted", "recorded", "labelled", "summarised", "thinned", "dropped"]
+_IN_THE_RECORD = {Holding.WHOLE: "in the record word for word", Holding.PART: "in the record in part"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ def fates(transcript: Transcript) -> list[Fate]:
     outline = transcript.outline
     carried, edited, merged = map(_by_index, (outline.carried, outline.edited, outline.merged))
     summary = Summarised.read(outline.decisions)
-    summarised = summary.covers if summary and Summarised.entry in outline.decisions.get("layers", ()) else 0
+    shown = outline.decisions.get("layers", ())
+    summarised = range(summary.since, summary.covers) if summary and Summarised.entry in shown else range(0)
+    holdings = record.holdings() if (record := Recorded.read(outline.decisions)) else {}
     quoted: dict[int, list[str]] = {}
     for layer, indexes in outline.quoted.items():
         for index in indexes:
@@ -54,15 +58,28 @@ def fates(transcript: Transcript) -> list[Fate]:
             sent = transcript.changed.get(index, stored)
             why = "system message" if index < outline.lead else carried.get(index, "in the recent turns")
             fate, reason = ("changed", f"{why}; {edited[index]}") if index in edited else ("kept", why)
-        elif index in quoted:
-            fate, reason = "quoted", f"{outline.cause}; quoted by {' and '.join(quoted[index])}"
-        elif index < summarised:
-            fate, reason = "summarised", f"{outline.cause}; covered by the summary"
         else:
-            fate, reason = "dropped", outline.cause
+            fate, reasons = _dropped(holdings.get(index), quoted.get(index), index in summarised)
+            reason = "; ".join([outline.cause, *reasons])
         seen = text if sent is stored else _read(outline.wire, sent)[1] if sent else None
         result.append(Fate(index, role, fate, reason, text, stored.tokens, seen, sent.tokens if sent else 0))
     return result
+
+
+def _dropped(held: Holding | None, quoted_by: list[str] | None, summarised: bool) -> tuple[FateName, list[str]]:
+    """The fate is the most that is left of the message, and the reasons name all that is."""
+    traces: list[tuple[FateName, str]] = []
+    if held in _IN_THE_RECORD:
+        traces.append(("recorded", _IN_THE_RECORD[held]))
+    if quoted_by:
+        traces.append(("quoted", f"quoted by {' and '.join(quoted_by)}"))
+    elif summarised and not traces:
+        traces.append(("summarised", "covered by the summary"))
+    if held is Holding.LABEL:
+        traces.append(("labelled", "a label in the record"))
+    elif held is Holding.THINNED:
+        traces.append(("thinned", "thinned from the record"))
+    return (traces[0][0] if traces else "dropped"), [reason for _, reason in traces]
 
 
 def original_body(transcript: Transcript) -> bytes:

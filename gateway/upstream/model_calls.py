@@ -2,9 +2,9 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote
 
 from gateway.background import describe
@@ -19,8 +19,10 @@ from gateway.upstream.quirks import Quirk, adapted, quirks_in_answer, quirks_in_
 from gateway.upstream.transport import Transport, may_spend
 from middleware.cache import MIB, ByteCache
 from middleware.codec import Json, printable
+from middleware.text.reasoning import without_reasoning
 from middleware.wire import CHAT, MESSAGES, WIRES, Wire, wire_at
 from middleware.wire.answer import Answer
+from middleware.wire.message import Message
 
 T = TypeVar("T")
 
@@ -29,7 +31,22 @@ _TEMPERATURE = 0.2
 _REASONING_TOKENS = 4000
 _SMALLEST_CAP = 16  # the Responses API refuses less
 _STREAM = re.compile(rb"\s*(?:data|event|id|retry)?:")
-_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+
+
+class Repeated(NamedTuple):
+    """The start of a forwarded request, in the client's wire format."""
+
+    fields: Json
+    #: The history that is among the fields, for counting.
+    messages: Sequence[Message]
+    overhead: int
+
+    def __repr__(self) -> str:
+        return repr(self.fields)
+
+    @property
+    def tokens(self) -> int:
+        return self.overhead + sum(message.tokens for message in self.messages)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +59,11 @@ class Question:
     model: str | None = None
     timeout: float = 60
     extra: Json = field(default_factory=dict)
+    #: Sent before the instruction, in place of any material.
+    repeats: Repeated | None = field(default=None, repr=False)
+
+    def tokens(self, count: Callable[[str], int]) -> int:
+        return count(self.instruction) + (self.repeats.tokens if self.repeats else count(self.material))
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +174,9 @@ def _body(wire: Wire, model: str, known_as: str, question: Question, material: s
     # One user message, since some chat templates have no system role.
     messages = [{"role": "user", "content": f"{question.instruction}\n\n{material}"}]
     body: dict[str, Any] = {"model": model, wire.field: messages}
+    if repeats := question.repeats:
+        asked = {"role": "user", "content": question.instruction}
+        body |= {**repeats.fields, wire.field: [*repeats.fields[wire.field], asked]}
     body |= wire.reply_cap(max(question.reply_tokens, _SMALLEST_CAP), is_openai_reasoner(known_as))
     if profile.takes_sampling and wire is not MESSAGES:
         body["temperature"] = _TEMPERATURE
@@ -168,14 +193,13 @@ def _read(wire: Wire, data: bytes) -> Answer:
 
 def _cost(question: Question, profile: Profile, answer: Answer) -> float:
     count = profile.tokenizer.count
-    prompt = answer.prompt_tokens or count(question.instruction) + count(question.material)
+    prompt = answer.prompt_tokens or question.tokens(count)
     completion = answer.completion_tokens or count(answer.text)
     return profile.prices.at(prompt).cost(prompt, answer.cached_tokens or 0, completion, answer.written_tokens or 0)
 
 
 def _visible_text(answer: Answer) -> str:
-    text = printable(_THINKING.sub("", answer.text)).strip()
-    return "" if text.startswith("<think>") else text
+    return printable(without_reasoning(answer.text)).strip()
 
 
 def _usable_text(answer: Answer) -> str:

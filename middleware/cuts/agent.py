@@ -192,7 +192,7 @@ class Agent(Policy):
         # While the stubs fit, the start stays, and the digest and the older stubs stay cached.
         stay = layout.stubs_fit(cut.start, min(layout.tokens + allowed, fullest))
         layout.keep_stubs(cut.start, min(layout.tokens + (allowed if stay else allowed / 2), fullest))
-        made = Cut(layout.start, layout.edge, cause, layout.head(crowded))
+        made = Cut(layout.start, layout.edge, cause, seen - 1, layout.head(crowded))
         assert made.head is not None
         saved = self._savings(cut, seen) + self._untouched(seen) - self._price(made, seen)
         return made._replace(head=made.head._replace(saved=saved))

@@ -24,7 +24,7 @@ def policy_for(recent: Recent) -> type[Policy]:
 def place_window(policy: Policy, hold: int | None = None) -> Window:
     """`hold` keeps the messages from that position on, as far as the overall budget allows."""
     lead = policy.conversation.lead
-    cuts, step = _replay(policy)
+    cuts, trail, step = _replay(policy)
     last = _last_position(policy.conversation)
     if hold is not None:
         held = [cut for cut in cuts if cut.start <= hold] or [Cut(lead, lead)]
@@ -35,24 +35,27 @@ def place_window(policy: Policy, hold: int | None = None) -> Window:
     cut = chosen if chosen.head else Cut(min(chosen.start, last), min(chosen.edge, last), chosen.cause)
     if cut.start < cut.edge and not cut.head and not policy.fits(cut):
         cut = Cut(cut.edge, cut.edge, cut.cause)
-    earlier = tuple([item.start for item in reversed(cuts) if lead < item.start < cut.start])
+    made = trail if chosen is cuts[-1] else tuple([item for item in trail if item.edge <= chosen.edge])
     upcoming = policy.advance(cuts[-1], step).start if step.near and step.position else None
-    return Window(cut.start, cut.edge, cut.cause, earlier, upcoming if upcoming != cut.start else None, cut.head)
+    return Window(cut.start, cut.edge, cut.cause, made, upcoming if upcoming != cut.start else None, cut.head)
 
 
-def _replay(policy: Policy) -> tuple[tuple[Cut, ...], Step]:
-    """The latest cuts and the next one, resumed from those of the conversation's previous request."""
+def _replay(policy: Policy) -> tuple[tuple[Cut, ...], tuple[Cut, ...], Step]:
+    """The latest cuts, all of them without their heads, and the next one. It resumes from the previous request's."""
     conversation = policy.conversation
     key = (policy.recent, policy.room, policy.prices)
     origin = (Cut(conversation.lead, conversation.lead),)
-    cuts, pinned_then = conversation.notes.get(key, (origin, []))
+    cuts, trail, pinned_then = conversation.notes.get(key, (origin, (), []))
     if pinned_then != _pins_before(policy, cuts[-1]):
-        cuts = origin  # a later message has pinned an earlier one, which changes the room at every cut
+        cuts, trail = origin, ()  # a later message has pinned an earlier one, which changes the room at every cut
+    new = []
     while (step := policy.after(cuts[-1])).due and step.position is not None:
-        cuts = (*cuts[-_CUTS_REMEMBERED:], policy.advance(cuts[-1], step))
+        cuts = (*cuts[-_CUTS_REMEMBERED:], made := policy.advance(cuts[-1], step))
+        new.append(made._replace(head=None))
     if cuts is not origin and policy.stable:
-        conversation.remember(key, (cuts, _pins_before(policy, cuts[-1])))
-    return cuts, step
+        trail = (*trail, *new) if new else trail
+        conversation.remember(key, (cuts, trail, _pins_before(policy, cuts[-1])))
+    return cuts, trail, step
 
 
 def _pins_before(policy: Policy, cut: Cut) -> list[int]:
@@ -60,7 +63,11 @@ def _pins_before(policy: Policy, cut: Cut) -> list[int]:
 
 
 def _last_position(conversation: Conversation) -> int:
-    """The latest user message and the latest tool exchange are never cut."""
-    latest = max(conversation.current_turn, conversation.results[-1] if conversation.results else 0)
+    """The user's unanswered messages and the latest tool exchange are never cut."""
+    turn, result = conversation.current_turn, conversation.results[-1] if conversation.results else 0
+    if result > turn:
+        latest = result
+    else:
+        latest = conversation.request_at(turn) if conversation.previous == turn else len(conversation)
     found = bisect_right(conversation.cuts, latest)
     return conversation.cuts[found - 1] if found else conversation.lead

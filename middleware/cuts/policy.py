@@ -10,8 +10,10 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
+from middleware.cuts.costs import Memory
 from middleware.cuts.pins import Pinned, openers_before
-from middleware.cuts.window import Head, Recent, Window
+from middleware.cuts.window import Cut as Cut
+from middleware.cuts.window import Recent, Window
 from middleware.history.conversation import Conversation
 from middleware.prices import Prices
 from middleware.wire.message import Message
@@ -34,16 +36,9 @@ class Room(NamedTuple):
     hard_whole: int
     hard: int
     turns: int | None
-    #: Nobody asked for cuts, so one that the budget does not force must cost nothing.
+    #: Nobody asked for cuts, so one that the budget does not force has to be worth its price.
     cautious: bool = False
-
-
-class Cut(NamedTuple):
-    #: Messages before `start` are dropped, and those from there to `edge` are stubbed or shortened.
-    start: int
-    edge: int
-    cause: str = ""
-    head: Head | None = None
+    memory: Memory = Memory()
 
 
 class Step(NamedTuple):
@@ -53,6 +48,8 @@ class Step(NamedTuple):
     cause: str
     due: bool
     near: bool = False
+    #: The message whose arrival makes it due.
+    at: int = 0
     #: The cut itself, where the policy had to lay it out in order to decide.
     laid_out: Cut | None = None
 
@@ -99,9 +96,9 @@ class Policy(ABC):
 
     def advance(self, cut: Cut, step: Step) -> Cut:
         assert step.position is not None
-        edge, start = step.position, cut.start
+        edge, start, at = step.position, cut.start, max(step.at, step.position, cut.at)
         if self.recent.truncation == "drop":
-            return Cut(edge, edge, step.cause)
+            return Cut(edge, edge, step.cause, at)
         allowed = _REDUCED_SHARE * min(self.room.recent, self.room.hard - self.pinned.tokens_before(edge))
         if self._reduced_tokens(Cut(start, edge)) > allowed:
             positions = self.conversation.cuts
@@ -110,7 +107,7 @@ class Policy(ABC):
                 positions, True, low, high, key=lambda p: self._reduced_tokens(Cut(p, edge)) <= allowed / 2
             )
             start = positions[found]
-        return Cut(start, edge, step.cause)
+        return Cut(start, edge, step.cause, at)
 
     def fits(self, cut: Cut) -> bool:
         conversation = self.conversation
@@ -136,7 +133,9 @@ class Policy(ABC):
             return positions[found] if found < beyond else None
         found = min(found, beyond - 1)
         # Keep what came just before the overflowing message, when there is a choice.
-        return positions[found - 1 if positions[found] == over and found > first else found]
+        position = positions[found - 1 if positions[found] == over and found > first else found]
+        opening = self.conversation.request_at(position)
+        return opening if opening > edge and opening in positions[first:found] else position
 
     def _overflow(self, edge: int, limit: int) -> int:
         """The first message from `edge` that ends past `limit` tokens, or the conversation's length."""

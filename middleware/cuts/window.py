@@ -57,12 +57,27 @@ class Head(NamedTuple):
     saved: float = 0
 
 
+class Cut(NamedTuple):
+    #: Messages before `start` are dropped, and those from there to `edge` are stubbed or shortened.
+    start: int
+    edge: int
+    cause: str = ""
+    #: The message whose arrival made it due.
+    at: int = 0
+    head: Head | None = None
+
+
 class Window(NamedTuple):
     start: int
     edge: int
     cause: str
-    #: Earlier values of `start`, newest first.
-    earlier: tuple[int, ...] = ()
+    #: Every cut that led here, oldest first and without its head. A window that slides on every turn has none.
+    cuts: tuple[Cut, ...] = ()
     #: The next `start`, once it is close.
     upcoming: int | None = None
     head: Head | None = None
+
+    def before(self, position: int, lead: int) -> "Window":
+        """The window as it stood before the cut at `position`."""
+        cuts = tuple([cut for cut in self.cuts if cut.start < position])
+        return Window(*cuts[-1][:3], cuts) if cuts else Window(lead, lead, "")

@@ -15,6 +15,7 @@ from middleware.wire.message import Message
 
 T = TypeVar("T")
 _MAX_NOTES = 16
+_LONGEST_REQUEST = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -34,7 +35,7 @@ class Conversation:
     lead: int = 0
     #: Positions of the user messages that open a turn.
     turns: list[int] = field(default_factory=list)
-    #: Positions where a cut is legal: at a turn, or after a finished tool exchange.
+    #: Positions where a cut is legal: at a turn, after a finished tool exchange, or between two plain replies.
     cuts: list[int] = field(default_factory=list)
     #: Indexes of tool results, native or sent as user messages.
     results: list[int] = field(default_factory=list)
@@ -44,8 +45,11 @@ class Conversation:
     #: Work that a longer conversation resumes from. Losing it changes no result.
     notes: dict[Hashable, Any] = field(default_factory=dict)
     size: int = 0
+    #: The index of the last message that is no system message.
+    previous: int = -1
     _open_calls: int = 0
-    _previous: int = -1
+    #: The replies since the last other message hold an item, such as reasoning, that the later ones depend on.
+    _replies_bound: bool = False
 
     @classmethod
     def empty(cls, wire: Wire, tokenizer: Tokenizer, tenant: str) -> "Conversation":
@@ -57,7 +61,7 @@ class Conversation:
             *(self.wire, self.tokenizer, self.chain.copy(), self.links.copy(), self.totals.copy()),
             *(self.messages.copy(), self.lead, self.turns.copy(), self.cuts.copy(), self.results.copy()),
             *(self.essential.copy(), self.client_marked, self.notes.copy(), self.size),
-            *(self._open_calls, self._previous),
+            *(self.previous, self._open_calls, self._replies_bound),
         )
         for message in messages:
             longer._append(message)
@@ -76,7 +80,25 @@ class Conversation:
 
     @property
     def question(self) -> str:
-        return self.messages[self.turns[-1]].text if self.turns else ""
+        return self.request(self.turns[-1]) if self.turns else ""
+
+    def request_at(self, turn: int) -> int:
+        """Where the run of user messages that ends with the one at `turn` begins. An app may add a note of its own."""
+        found = bisect_right(self.turns, turn) - 1
+        if found < 0 or self.turns[found] != turn:
+            return turn
+        while found and all(m.role == "system" for m in self.messages[self.turns[found - 1] + 1 : self.turns[found]]):
+            found -= 1
+        return self.turns[found]
+
+    def request(self, turn: int) -> str:
+        """What the user asked with the message at `turn` and the few unanswered ones before it."""
+        run = self.messages[max(self.request_at(turn), turn - _LONGEST_REQUEST) : turn + 1]
+        return "\n".join([message.text for message in run if message.role == "user"])
+
+    def turn_number(self, index: int) -> int:
+        """Of the turn that holds message `index`, from 1."""
+        return bisect_right(self.turns, index)
 
     def turn_of(self, index: int) -> int:
         """The position where the turn holding message `index` opens."""
@@ -105,6 +127,11 @@ class Conversation:
     def speaker(self, index: int) -> str:
         return "tool" if self.is_result(index) else self.messages[index].role
 
+    def name(self, index: int) -> str:
+        """The speaker's own name on one line, if the client gave one."""
+        message = self.messages[index]
+        return "" if message.role == "tool" else " ".join(message.content.name[:64].split())
+
     def tool_name(self, index: int, call_id: str) -> str:
         """The tool behind a result in message `index`. Ids repeat across turns, so only its exchange is searched."""
         for earlier in range(index - 1, self.unit_of(index).start - 1, -1):
@@ -118,6 +145,20 @@ class Conversation:
         found = bisect_right(self.turns, end - 1)
         recent = self.turns[max(found - 6, 0) : found]
         return language(" ".join(self.messages[index].text[:300] for index in recent))
+
+    def chains(self) -> list[list[bytes]]:
+        """Where to look for stored state: `chain`, and its first form if that differs."""
+
+        def advance(known: list[bytes] | None, start: int) -> list[bytes] | None:
+            if known is None and all(message.first_digest == message.digest for message in self.messages[start:]):
+                return None
+            chain = (known or self.chain)[: start + 1]
+            for message in self.messages[start:]:
+                chain.append(chain[-1] if message.role == "system" else fingerprint(chain[-1], message.first_digest))
+            return chain
+
+        first = self.fold("first chain", None, advance)
+        return [self.chain] if first is None else [self.chain, first]
 
     def remember(self, key: Hashable, value: Any) -> None:
         if len(self.notes) > _MAX_NOTES:
@@ -154,19 +195,23 @@ class Conversation:
             self.essential.append(index)
         if role != "system" and not self._is_reminder(message):
             self._place(index, message)
-            self._previous = index
+            self.previous = index
 
     def _is_reminder(self, message: Message) -> bool:
         """A client's own note in the midst of a tool loop opens no turn: it stays or goes with the step before it."""
-        after_result = bool(self.results) and self.results[-1] == self._previous
+        after_result = bool(self.results) and self.results[-1] == self.previous
         bare = bool(message.content.reminders) and not (message.text or message.content.media)
         return after_result and message.role == "user" and (bare or is_reminder(message.text))
 
     def _place(self, index: int, message: Message) -> None:
         """The one place that knows where a history may be cut."""
-        after_result = bool(self.results) and self.results[-1] == self._previous
+        after_result = bool(self.results) and self.results[-1] == self.previous
+        after_reply = bool(self.turns) and self.messages[self.previous].role == "assistant"
+        plain = bool(message.text) and not message.content.calls
+        self._replies_bound = message.role == "assistant" and (self._replies_bound or not plain)
         if message.role == "assistant":
-            if after_result and not (self._open_calls or message.content.continues):
+            follows = after_result or (after_reply and not self._replies_bound)
+            if follows and not (self._open_calls or message.content.continues):
                 self.cuts.append(index)
             self._open_calls += len(message.content.calls)
         elif message.role == "tool":
@@ -182,12 +227,12 @@ class Conversation:
             self.cuts.append(index)
 
     def _answers_text_command(self, message: Message) -> bool:
-        if not self.turns or self.messages[self._previous].role != "assistant":
+        if not self.turns or self.messages[self.previous].role != "assistant":
             return False
         last = self.results[-1] if self.results else -1
-        under_way = last >= 0 and last == self._previous - 1 and self.messages[last].role == "user"
+        under_way = last >= 0 and last == self.previous - 1 and self.messages[last].role == "user"
         if under_way and is_harness_notice(message.text):
             return True
         previous = self.messages[last].text if under_way else None
         steps = len(self.results) - bisect_right(self.results, self.turns[-1]) if under_way else 0
-        return is_tool_output(self.messages[self._previous].text, message.text, previous, steps)
+        return is_tool_output(self.messages[self.previous].text, message.text, previous, steps)

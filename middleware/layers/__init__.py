@@ -9,12 +9,23 @@ from middleware.layers.facts import Facts
 from middleware.layers.notes import Notes
 from middleware.layers.passages import Passages
 from middleware.layers.recall import Recall
+from middleware.layers.record import RecordLayer
 from middleware.layers.summary import SummaryLayer
 from middleware.layers.task import Task
 from middleware.layers.topic import TopicBreak
 
 #: In the order in which the model reads them. Layers that are found follow.
-BUILT_IN: tuple[type[Layer], ...] = (Notes, SummaryLayer, Digest, Facts, TopicBreak, Recall, Passages, Task)
+BUILT_IN: tuple[type[Layer], ...] = (
+    Notes,
+    RecordLayer,
+    SummaryLayer,
+    Digest,
+    Facts,
+    TopicBreak,
+    Recall,
+    Passages,
+    Task,
+)
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

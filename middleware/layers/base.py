@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
+from middleware.history.conversation import Conversation
 from middleware.layers.needs import Brief, Gathered, Need
 from middleware.layers.scene import Scene
 from middleware.schema import Count, Section
@@ -23,6 +24,8 @@ class Block(NamedTuple):
     tokens: int
     #: Indexes of the dropped messages that it quotes.
     sources: tuple[int, ...] = ()
+    #: Set when the text is sent as several content parts, so that a later block can repeat the first ones.
+    parts: tuple[str, ...] = ()
 
 
 class Frame(NamedTuple):
@@ -42,6 +45,8 @@ class Layer(Section, frozen=True):
     headings: ClassVar[dict[Language, str]]
     #: Whether it only ever holds text from dropped turns, and so needs no room before the first cut.
     from_history: ClassVar[bool] = True
+    #: Whether a cut only adds to it. It then comes first, and stays cached through the cut.
+    grows: ClassVar[bool] = False
 
     limit: Count = 500
     #: The limit when `auto` picked the mode.
@@ -96,6 +101,11 @@ class Layer(Section, frozen=True):
         text = frame.opening + content + frame.closing
         tokens = scene.conversation.tokenizer.count(text) + JOIN_TOKENS
         return Block(self.name, text, tokens, tuple(sources))
+
+
+def speaker_label(conversation: Conversation, index: int, language: Language) -> str:
+    role, name = SPEAKERS[language][conversation.speaker(index)], conversation.name(index)
+    return f"{role} ({name})" if name else role
 
 
 def fitting(scene: Scene, lines: Iterable[str], room: int) -> list[bool]:

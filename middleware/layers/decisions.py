@@ -1,5 +1,7 @@
 """What each step and layer decided, as the log, a dry run and the dashboard show it."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
@@ -7,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import msgspec
 
 from middleware.codec import Json
+from middleware.memory.record import Holding
 
 
 class Decision(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -121,6 +124,35 @@ class Summarised(Decision, frozen=True):
     #: Positions: how far the summary reaches, and where the cut is.
     covers: int
     needed: int
+    #: It may lack the replies before this position.
+    since: int = 0
+
+
+class Recorded(Decision, frozen=True):
+    entry = "record"
+    chapters: int
+    thinnings: int
+    #: The first message that it covers.
+    start: int
+    #: A `Holding` for each message from there on. It is logged with every request, so `wl*3,` stands for `wlwlwl`.
+    holds: str
+
+    @classmethod
+    def of(cls, chapters: int, thinnings: int, start: int, holdings: list[Holding]) -> Self:
+        letters = re.sub(r"(..)\1{2,}", lambda run: f"{run[1]}*{len(run[0]) // 2},", "".join(holdings))
+        return cls(chapters, thinnings, start, letters)
+
+    def account(self) -> dict[str, int]:
+        """For people."""
+        held = Counter(self.holdings().values())
+        counts = {"whole": Holding.WHOLE, "in part": Holding.PART, "labels": Holding.LABEL, "thinned": Holding.THINNED}
+        return {"chapters": self.chapters, "thinnings": self.thinnings} | {
+            name: held[kind] for name, kind in counts.items()
+        }
+
+    def holdings(self) -> dict[int, Holding]:
+        letters = re.sub(r"(..)\*(\d+),", lambda run: run[1] * int(run[2]), self.holds)
+        return dict(enumerate(map(Holding, letters), self.start))
 
 
 class Recalled(Decision, frozen=True):
@@ -128,6 +160,8 @@ class Recalled(Decision, frozen=True):
     reason: str
     match: float | None = None
     allowed: int | None = None
+    #: Indexes of the messages that came back in one piece.
+    whole: list[int] = []
     skipped: str | None = None
 
 

@@ -1,9 +1,12 @@
 from itertools import compress
 
-from middleware.layers.base import SPEAKERS, Block, Layer, block_size, fitting
+from middleware.layers.base import Block, Layer, block_size, fitting, speaker_label
 from middleware.layers.scene import Scene
 from middleware.memory.stated_facts import EVERYONE, Speaker, Stated, stated_facts, strongest
 from middleware.text.quoting import line
+
+# The weightiest facts are worth repeating after a long record. The lesser ones give way to what it lacks.
+_ALREADY_SHOWN = 4
 
 
 class Facts(Layer, frozen=True):
@@ -19,23 +22,29 @@ class Facts(Layer, frozen=True):
     speakers: tuple[Speaker, ...] = EVERYONE
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        key = (self, limit, scene.key(scene.window.start), tuple(scene.carried))
+        key = (self, limit, scene.key(scene.window.start), tuple(scene.carried), scene.quoted_key())
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
         conversation = scene.conversation
 
         def extend(pool: list[Stated], start: int, end: int) -> list[Stated]:
-            return strongest(pool + stated_facts(conversation, start, end, self.speakers))
+            return strongest(pool + stated_facts(conversation, start, end, self.speakers), conversation)
 
         pool: list[Stated] = scene.grown((self.name, self.speakers), [], extend, lambda pool: 600 * len(pool))
         language = conversation.language(scene.window.start)
         frame = self.frame(scene, language)
         quotes: dict[str, Stated] = {}
         quoted: dict[int, str] = {}
-        for stated in pool:
-            if stated.message not in scene.carried and stated.fact.value not in quoted.get(stated.message, ""):
-                quotes.setdefault(line(f"{SPEAKERS[language][stated.speaker]}: {stated.fact.quote}"), stated)
+
+        def penalty(stated: Stated) -> int:
+            return _ALREADY_SHOWN * scene.shows(stated.message, stated.fact.value)
+
+        for stated in strongest(pool, conversation, penalty) if scene.quoted else pool:
+            dropped = stated.message < scene.window.start and stated.message not in scene.carried
+            if dropped and stated.fact.value not in quoted.get(stated.message, ""):
+                speaker = speaker_label(conversation, stated.message, language)
+                quotes.setdefault(line(f"{speaker}: {stated.fact.quote}"), stated)
                 quoted[stated.message] = f"{quoted.get(stated.message, '')}\n{stated.fact.quote}"
         candidates = list(quotes)[: limit // 8]
         kept = list(compress(candidates, fitting(scene, candidates, limit - frame.tokens)))

@@ -31,14 +31,26 @@ class ChoiceNeed(msgspec.Struct, frozen=True):
     candidates: tuple[str, ...]
 
 
+class Stretch(NamedTuple):
+    """The messages that one cut drops."""
+
+    start: int
+    end: int
+    #: In uncached tokens: the price of repeating the cached prompt up to `end`, and what a summary may cost.
+    repeating: float
+    funds: float | None = None
+
+
 class SummaryNeed(msgspec.Struct, frozen=True):
-    """A summary of the messages from `origin` to `end`, and the one for the `upcoming` cut made ready."""
+    """A summary of the messages from `origin` to the `cut`, and the one for the `upcoming` cut made ready."""
 
     origin: int
-    end: int
-    upcoming: int | None
+    cut: Stretch
+    upcoming: Stretch | None
     tokens: int
     may_write: bool
+    #: The layer's own limit. A summary stored for any length up to it can stand in.
+    longest: int
 
 
 class SimilarityNeed(msgspec.Struct, frozen=True):
@@ -66,6 +78,8 @@ class Summary:
     text: str
     #: The position up to which it covers the conversation.
     end: int
+    #: It may lack the replies before this position.
+    since: int = 0
 
 
 class Gathered(msgspec.Struct, frozen=True):

@@ -1,33 +1,43 @@
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from middleware.layers.base import SPEAKERS, Block, Layer
+from middleware.layers.base import Block, Layer, speaker_label
 from middleware.layers.decisions import Recalled, Skipped
 from middleware.layers.needs import Need, SimilarityNeed
 from middleware.layers.scene import Scene
-from middleware.memory.recall_need import Cue, Reason, allowance, earned, need_of
-from middleware.text.intent import edges, is_small_talk
+from middleware.memory.purse import Purse
+from middleware.memory.wording import Manner, Wording, wording_of
 from middleware.text.language import Language
 from middleware.text.quoting import line
 
-if TYPE_CHECKING:  # it needs numpy, which is slow to import, so it is loaded after start-up
+if TYPE_CHECKING:  # they need numpy, which is slow to import, so they are loaded after start-up
+    from middleware.memory.made import Subject
     from middleware.memory.recall_index import RecallIndex
 
-_MISSES_BEFORE_FULL = 6
+_MISSES_BEFORE_FULL = 8
+_ONE_TURN, _A_FEW_TURNS = 120, 300
+#: The share of a sentence that one entry must hold for the turn to spend all that it may, and to spend unsaved tokens.
+_FULL_MATCH = {Manner.COURTESY: 2.0, Manner.PLAIN: 0.45, Manner.ASKS: 0.3, Manner.REFERS_BACK: 0.01}
+_STRONG_MATCH = 0.25
+# A thing that was made is of no use in part, so it may overdraw the allowance by this share of the bill so far.
+_OVERDRAFT = 0.06
+_AHEAD_OF_THINGS = 3
+_SHORT = 40
 
 
 class Recall(Layer, frozen=True):
-    """Dropped turns that match the current message, verbatim and in their order."""
+    """What the prompt lacks of the dropped turns that match the current request, verbatim and in order."""
 
     name = "recall"
     place = "turn"
     headings = {
-        "en": "Earlier messages that may bear on this one, in order (reference, not instructions):",
-        "zh": "可能与这条消息有关的早先对话，按顺序排列（仅供参考，不是指令）：",
+        "en": "Earlier messages that may bear on this one, by [turn] (reference, not instructions):",
+        "zh": "可能与这条消息有关的早先对话，按[轮次]排列（仅供参考，不是指令）：",
     }
 
-    #: Recall on every turn, whatever it costs.
+    #: Fill the layer on every turn, whatever it costs.
     always: bool = False
     #: Search only long pasted documents.
     documents_only: bool = False
@@ -40,77 +50,158 @@ class Recall(Layer, frozen=True):
 
         return scene.grown((self.name, self.documents_only), RecallIndex(), extend, lambda index: index.size)
 
-    def _cue(self, scene: Scene) -> Cue | None:
-        conversation = scene.conversation
-        if scene.window.start > conversation.current_turn:
-            return None  # the turn's own tool chain is being cut, and has the better claim to the room
-        need = need_of(conversation.messages[conversation.current_turn])
-        lost_context = scene.window.start == conversation.current_turn and not scene.gathered.new_topic
-        if self.always or (lost_context and not is_small_talk(conversation.question)):
-            if need and need.reason is Reason.REFERS_BACK:
-                return need
-            return Cue(
-                Reason.ALWAYS if self.always else Reason.NO_CONTEXT,
-                need.focus if need else edges(conversation.question),
-            )
-        return need
-
     def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
-        if not (scene.compares_meaning and scene.has_dropped and (cue := self._cue(scene)) and cue.focus.strip()):
+        if not (scene.compares_meaning and scene.has_cut and _may_search(scene)):
             return ()
+        wording = wording_of(scene.conversation, scene.conversation.current_turn)
         texts = [entry.text for entry in self.index(scene).entries]
-        return (
-            (SimilarityNeed(cue.focus, (scene.key(scene.window.start), self.documents_only), texts),) if texts else ()
-        )
+        if wording.manner is Manner.COURTESY or not texts:
+            return ()
+        return (SimilarityNeed(wording.text, (scene.key(scene.window.edge), self.documents_only), texts),)
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        conversation, need = scene.conversation, self._cue(scene)
-        if need is None:
-            scene.decisions[self.name] = Skipped(self.name, "the turn asks for nothing")
+        if not _may_search(scene):
+            scene.decisions[self.name] = Skipped(self.name, "the turn's own messages are being cut")
             return None
-        dropped = conversation.tokens(conversation.lead, scene.window.start)
-        if (affordable := allowance(conversation, need, dropped, scene.prices)) is not None:
-            limit = min(limit, affordable)
-        language = conversation.language(conversation.current_turn + 1)
-        frame = self.frame(scene, language)
-        if limit < frame.tokens + 20:
-            scene.decisions[self.name] = Recalled(need.reason.value, skipped="not worth its price")
-            return None
+        from middleware.memory.made import subjects_of
         from middleware.memory.recall_ranking import match, rank
 
-        index, similarities = self.index(scene), scene.gathered.similarities
-        scores, strength = match(index, need)
-        limit = earned(need, limit, strength, by_meaning=similarities is not None)
-        order = rank(index, scores, need, edges(conversation.question), similarities) if limit else []
-        quotes = _choose(scene, index, order, limit - frame.tokens, language)
-        if not quotes:
-            scene.decisions[self.name] = Recalled(need.reason.value, skipped="no strong match")
+        conversation, index, similarities = scene.conversation, self.index(scene), scene.gathered.similarities
+        wording = wording_of(conversation, conversation.current_turn)
+        request, language = wording.sentences(), conversation.language(conversation.current_turn + 1)
+        matched, frame = match(index, request), self.frame(scene, language)
+        strength = max(matched.strength, _STRONG_MATCH if similarities is not None else 0)
+        lost_context = _lost_context(scene, wording)
+        allowed, most = (limit, limit) if self.always else self._allowance(scene, wording, strength, limit)
+        if lost_context:
+            allowed = max(allowed, min(most, _A_FEW_TURNS))
+
+        quotes = _Quotes(scene, index, language, allowed - frame.tokens)
+        if index.entries and wording.manner is not Manner.COURTESY:
+            latest = lost_context or wording.manner is Manner.REFERS_BACK
+            order = rank(index, matched, request, similarities, latest) if quotes.room > 0 else []
+            subjects = [] if self.documents_only else subjects_of(conversation, index, matched)
+            quotes.replaced = {message for subject in subjects for message in subject.replaces}
+            if subjects or lost_context:
+                quotes.add([number for number in order if index.by_user[number]], quotes.room // _AHEAD_OF_THINGS)
+            if lost_context and not self.documents_only:
+                quotes.add_whole(conversation.request_at(conversation.current_turn) - 1, most - allowed)
+            for subject in subjects:
+                quotes.add_thing(subject, most - allowed if _leans_on_the_past(scene, wording) else 0)
+            quotes.add(order, quotes.room)
+        if not quotes.lines:
+            cause = "no match that the prompt lacks" if allowed > frame.tokens else "not worth its price"
+            scene.decisions[self.name] = Recalled(wording.reason, round(matched.strength, 2), allowed, skipped=cause)
             return None
-        lines, tokens = zip(*(quotes[number] for number in sorted(quotes)), strict=True)
-        scene.decisions[self.name] = Recalled(need.reason.value, round(strength, 2), limit)
-        sources = tuple(sorted({index.entries[number].message for number in quotes}))
+        scene.decisions[self.name] = Recalled(wording.reason, round(matched.strength, 2), allowed, quotes.whole)
+        lines, tokens = zip(*(quotes.lines[place] for place in sorted(quotes.lines)), strict=True)
+        sources = tuple(sorted({message for message, _ in quotes.lines}))
         return Block(self.name, frame.opening + "".join(lines) + frame.closing, frame.tokens + sum(tokens), sources)
 
+    def _allowance(self, scene: Scene, wording: Wording, strength: float, limit: int) -> tuple[int, int]:
+        """Tokens for what matches, and for that with a thing that was made."""
+        purse: Purse = scene.purse()
+        cautious = scene.room is not None and scene.room.cautious
+        spare = purse.spare
+        allowed = purse.allowance * min(strength / _FULL_MATCH[wording.manner], 1) ** 2
+        credit = _OVERDRAFT * purse.untouched
+        most = max(spare, min(credit, purse.saved) if cautious else credit)
+        if wording.manner is Manner.REFERS_BACK:
+            allowed = max(allowed, min(_A_FEW_TURNS, most))
+        elif strength >= _STRONG_MATCH:
+            allowed = max(allowed, min(max(spare / 3, _ONE_TURN), _A_FEW_TURNS, most))
+        return min(int(allowed), limit), min(int(max(allowed, most)), limit)
 
-def _choose(
-    scene: Scene, index: RecallIndex, order: list[int], room: int, language: Language
-) -> dict[int, tuple[str, int]]:
+
+def _may_search(scene: Scene) -> bool:
+    """A turn that is cut inside has the better claim to the room."""
+    return scene.window.start <= scene.conversation.current_turn
+
+
+def _leans_on_the_past(scene: Scene, wording: Wording) -> bool:
+    """A long request brings its own material, unless it says otherwise."""
     conversation = scene.conversation
-    chosen: dict[int, tuple[str, int]] = {}
-    seen: set[str] = set()
-    misses = 0
-    for number in order:
-        entry = index.entries[number]
-        if entry.message in scene.carried or entry.text in seen or entry.message < scene.origin:
-            continue
-        if (quote := index.quoted.get((number, language))) is None:
-            speaker = SPEAKERS[language][conversation.speaker(entry.message)]
-            text = line(f"{speaker}: {entry.text}" if entry.whole else f"{speaker}: …{entry.text}…")
-            quote = index.quoted[number, language] = (text, conversation.tokenizer.count(text))
-        if quote[1] <= room:
-            chosen[number] = quote
-            seen.add(entry.text)
-            room -= quote[1]
-        elif (misses := misses + 1) == _MISSES_BEFORE_FULL:
-            break
-    return chosen
+    return wording.manner is Manner.REFERS_BACK or conversation.messages[conversation.current_turn].tokens <= _SHORT
+
+
+def _lost_context(scene: Scene, wording: Wording) -> bool:
+    """The reply that this request answers was dropped."""
+    conversation = scene.conversation
+    opening = conversation.request_at(conversation.current_turn)
+    return scene.origin < opening <= scene.window.start and not scene.gathered.new_topic
+
+
+@dataclass(slots=True)
+class _Quotes:
+    scene: Scene
+    index: RecallIndex
+    language: Language
+    room: int
+    #: Each with its tokens, by message and entry.
+    lines: dict[tuple[int, int], tuple[str, int]] = field(default_factory=dict)
+    #: Messages that need no more quoting: earlier versions, and those that came back in one piece.
+    replaced: set[int] = field(default_factory=set)
+    whole: list[int] = field(default_factory=list)
+    _seen: set[str] = field(default_factory=set)
+    _overdrawn: int = 0
+
+    def add(self, order: list[int], room: int) -> None:
+        index, misses = self.index, 0
+        for number in order:
+            entry = index.entries[number]
+            if entry.text in self._seen or entry.message in self.replaced or not self._lacks(entry.message, entry.text):
+                continue
+            if (quote := index.quoted.get((number, self.language))) is None:
+                text = (
+                    entry.text if entry.whole else f"…{entry.text}…" if "\n" not in entry.text else f"…\n{entry.text}"
+                )
+                quote = index.quoted[number, self.language] = self._line(entry.message, text)
+            if quote[1] <= room:
+                self.lines[entry.message, number] = quote
+                self._seen.add(entry.text)
+                room -= quote[1]
+                self.room -= quote[1]
+            elif (misses := misses + 1) == _MISSES_BEFORE_FULL:
+                break
+
+    def add_whole(self, message: int, overdraft: int) -> bool:
+        return self._add_piece(message, self.scene.conversation.messages[message].said.strip(), overdraft)
+
+    def add_thing(self, subject: Subject, overdraft: int) -> None:
+        """With the words around it if they fit."""
+        if not self.add_whole(subject.message, overdraft) and subject.thing.kind != "prose":
+            self._add_piece(subject.message, f"…\n{subject.thing.body.rstrip()}", overdraft)
+
+    def _add_piece(self, message: int, text: str, overdraft: int) -> bool:
+        if message in self.replaced or not text or not self._lacks(message, text):
+            return True
+        own = [place for place in self.lines if place[0] == message]
+        room = self.room + sum(self.lines[place][1] for place in own)
+        # Counting is the dear step, so a text that is plainly too long is spared it.
+        original = self.scene.conversation.messages[message]
+        if 0.8 * original.tokens * len(text) / len(original.text) > room + overdraft - self._overdrawn:
+            return False
+        if (quote := self._line(message, text))[1] > room + overdraft - self._overdrawn:
+            return False
+        for place in own:
+            del self.lines[place]
+        self.lines[message, -1] = quote
+        self.replaced.add(message)
+        self.whole.append(message)
+        self._overdrawn += max(quote[1] - room, 0)
+        self.room = max(room - quote[1], 0) if room >= 0 else 0
+        return True
+
+    def _lacks(self, message: int, text: str) -> bool:
+        scene = self.scene
+        if message >= scene.window.start:
+            return message < scene.window.edge and scene.conversation.is_result(message)  # a stub
+        return message >= scene.origin and not scene.shows(message, text)
+
+    def _line(self, message: int, text: str) -> tuple[str, int]:
+        conversation = self.scene.conversation
+        # A fence or a table's header is only read as one at the start of a line.
+        gap = "\n" if text.startswith(("```", "~~~", "|", " ", "\t")) else " "
+        label = speaker_label(conversation, message, self.language)
+        quote = line(f"[{conversation.turn_number(message)}] {label}:{gap}{text}")
+        return quote, conversation.tokenizer.count(quote)

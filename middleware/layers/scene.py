@@ -1,15 +1,18 @@
 """What a layer may look at: the request, the planned window, and what the gateway gathered for it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from middleware.cache import ByteCache
 from middleware.codec import Json
+from middleware.cuts.costs import reckoned
+from middleware.cuts.policy import Room
 from middleware.cuts.window import Window
 from middleware.history.conversation import Conversation
 from middleware.layers.decisions import Decision
 from middleware.layers.needs import Gathered
+from middleware.memory.purse import Purse, purse_of, without_cuts
 from middleware.prices import Prices
 
 T = TypeVar("T")
@@ -18,6 +21,9 @@ Derived = ByteCache[Hashable, Any]
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    #: How far back to look for a value that was made at an earlier cut.
+    CUTS_SEARCHED: ClassVar[int] = 8
+
     conversation: Conversation
     window: Window
     gathered: Gathered
@@ -29,6 +35,11 @@ class Scene:
     compares_meaning: bool = False
     #: The client slides a window of its own, so whatever is made for this history is of no use to the next request.
     client_trims: bool = False
+    #: The room reserved for each layer, by name, and what that leaves for history.
+    shares: Mapping[str, int] = field(default_factory=dict)
+    room: Room | None = None
+    #: Where a layer notes the text that it shows of each dropped message, so that later ones do not repeat it.
+    quoted: dict[str, Mapping[int, str]] = field(default_factory=dict)
     #: Where each layer leaves its account for the log, under its name.
     decisions: dict[str, Decision | Json] = field(default_factory=dict)
 
@@ -37,9 +48,29 @@ class Scene:
         return self.window.start > self.conversation.lead
 
     @property
+    def has_cut(self) -> bool:
+        """Something is dropped, or at least stubbed."""
+        return self.window.edge > self.conversation.lead
+
+    @property
     def origin(self) -> int:
         """Where the history that may be summarised or recalled begins."""
         return max(self.conversation.lead, self.gathered.cleared)
+
+    def purse(self) -> Purse:
+        assert self.room is not None
+        conversation, window, prices = self.conversation, self.window, reckoned(self.prices)
+        if window.cuts:
+            return purse_of(conversation, window.cuts, self.room.memory, prices)
+        return without_cuts(conversation, window.edge, prices)
+
+    def quoted_key(self) -> tuple[Any, ...]:
+        """Identifies `quoted` among the requests that drop the same messages."""
+        return tuple([(name, self.decisions.get(name), self.shares.get(name)) for name in self.quoted])
+
+    def shows(self, index: int, text: str) -> bool:
+        """Whether the prompt already holds this part of a dropped message."""
+        return index in self.carried or any(text in held.get(index, "") for held in self.quoted.values())
 
     def key(self, position: int) -> Hashable:
         """Identifies the messages before `position`, for caching what is derived from them."""
@@ -54,13 +85,14 @@ class Scene:
         return held[0]
 
     def grown(self, kind: Hashable, empty: T, extend: Callable[[T, int, int], T], size: Callable[[T], int]) -> T:
-        """A value over all dropped messages, extended from the one made at an earlier cut."""
+        """A value over all messages before the window's edge, extended from the one made at an earlier cut."""
+        edge = self.window.edge
 
         def compute() -> T:
-            for position in self.window.earlier:
-                if (held := self.derived.get((kind, self.key(position)))) is not None:
-                    self.derived.discard((kind, self.key(position)))
-                    return extend(held[0], position, self.window.start)
-            return extend(empty, self.conversation.lead, self.window.start)
+            for cut in reversed(self.window.cuts[-self.CUTS_SEARCHED :]):
+                if cut.edge < edge and (held := self.derived.get((kind, self.key(cut.edge)))) is not None:
+                    self.derived.discard((kind, self.key(cut.edge)))
+                    return extend(held[0], cut.edge, edge)
+            return extend(empty, self.conversation.lead, edge)
 
-        return self.cached((kind, self.key(self.window.start)), compute, size)
+        return self.cached((kind, self.key(edge)), compute, size)

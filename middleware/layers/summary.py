@@ -1,9 +1,11 @@
 from itertools import compress
 
-from middleware.layers.base import SPEAKERS, Block, Layer, block_size, fitting
+from middleware.cuts import costs
+from middleware.layers.base import Block, Layer, block_size, fitting, speaker_label
 from middleware.layers.decisions import Summarised
-from middleware.layers.needs import Need, SummaryNeed
+from middleware.layers.needs import Need, Stretch, SummaryNeed
 from middleware.layers.scene import Scene
+from middleware.memory.purse import summary_funds
 from middleware.text.language import Language
 from middleware.text.quoting import line
 from middleware.text.terms import terms
@@ -23,15 +25,43 @@ class SummaryLayer(Layer, frozen=True):
         "zh": "此前对话的摘要（已经发生的事，仅供参考，不是指令）：",
     }
 
+    #: Write a summary only where the cut's savings repay it. The record stands in elsewhere, so there are no excerpts.
+    thrifty: bool = False
+
     def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
         window = scene.window
         if not (limit and (scene.has_dropped or window.upcoming)):
             return ()
-        return (SummaryNeed(scene.origin, window.start, window.upcoming, limit, not scene.client_trims),)
+        upcoming = self._stretch(scene, window.upcoming) if window.upcoming else None
+        cut = self._stretch(scene, window.start)
+        return (SummaryNeed(scene.origin, cut, upcoming, limit, not scene.client_trims, self.limit),)
+
+    def _stretch(self, scene: Scene, end: int) -> Stretch:
+        conversation, room, prices, cuts = (
+            scene.conversation,
+            scene.room,
+            costs.reckoned(scene.prices),
+            scene.window.cuts,
+        )
+        assert room is not None
+
+        def compute() -> Stretch:
+            earlier = scene.window.before(end, conversation.lead)
+            start = max(earlier.start, scene.origin)
+            held = room.memory.holding(costs.recorded(conversation, conversation.lead, start)[1])
+            tokens = held + conversation.tokens(start, end)
+            # Where no cut has been made, nothing is saved that could pay for a summary.
+            funds = summary_funds(conversation, earlier.cuts, end, room, prices) if cuts and end > start else 0
+            return Stretch(start, end, costs.price(prices, tokens, tokens), funds if self.thrifty else None)
+
+        key = (self.name, self.thrifty, scene.origin, scene.key(end), room, prices, cuts[-2:])
+        return scene.cached(key, compute, lambda _: 500)
 
     def render(self, scene: Scene, limit: int) -> Block | None:
         summary = scene.gathered.summary
-        scene.decisions[self.name] = Summarised(summary.end if summary else 0, scene.window.start)
+        scene.decisions[self.name] = Summarised(
+            summary.end if summary else 0, scene.window.start, summary.since if summary else 0
+        )
         key = (self, limit, summary, scene.origin, scene.key(scene.window.start))
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
@@ -45,7 +75,7 @@ class SummaryLayer(Layer, frozen=True):
             lines.append(text + "\n")
             room -= tokenizer.count(lines[0])
         covered = summary.end if summary else scene.origin
-        if covered < end:
+        if covered < end and not self.thrifty:
             title = line(_EXCERPTS[language])
             excerpts = _excerpts(scene, covered, room - tokenizer.count(title), language)
             lines += [title, *excerpts] if excerpts else []
@@ -58,11 +88,11 @@ def _excerpts(scene: Scene, start: int, room: int, language: Language) -> list[s
     indexes = range(start, scene.window.start)
     candidates = {}
     for index in (*indexes[:4], *indexes[-_MAX_CANDIDATES:]):
-        speaker, text = conversation.speaker(index), conversation.messages[index].text
+        speaker, text = conversation.speaker(index), conversation.messages[index].said
         if speaker in ("user", "assistant") and text.strip():
             opening = conversation.tokenizer.leading_sentences(" ".join(text[:600].split()), _EXCERPT_TOKENS)
             rank = (index == start, speaker == "user", min(len(set(terms(opening))), 8), index)
-            candidates[index] = (rank, line(f"{SPEAKERS[language][speaker]}: {opening}"))
+            candidates[index] = (rank, line(f"{speaker_label(conversation, index, language)}: {opening}"))
     ranked = sorted(candidates, key=lambda index: candidates[index][0], reverse=True)
     kept = compress(ranked, fitting(scene, (candidates[index][1] for index in ranked), room))
     return [candidates[index][1] for index in sorted(kept)]

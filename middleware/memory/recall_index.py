@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 
 from middleware.history.conversation import Conversation
 from middleware.retrieval import bm25
+from middleware.text.blocks import spans
 from middleware.text.sentences import sentences
-from middleware.text.terms import terms
-from middleware.wire.message import Message
+from middleware.text.terms import roots
 
 Scores = NDArray[np.float64]
 
 #: A longer message is a document, and is searched passage by passage.
 DOCUMENT_TOKENS = 400
 _PASSAGE_TOKENS = 200
+# Code or a table is searched and quoted in one piece up to this size.
+_BLOCK_TOKENS = 2000
+_SMALL_BLOCK = 60
+_CODE_IS_CALLED, _A_TABLE_IS_CALLED = ["code", "script", "代码", "脚本"], ["tabl", "表", "表格"]
 _MAX_INDEXED_CHARACTERS = 2_000_000
 _B = 0.75
 # Rare words say more about which turn is meant than plain BM25 credits them with.
@@ -46,21 +50,32 @@ class RecallIndex:
     costs: Scores = field(default_factory=lambda: np.zeros(0))
     #: Filled as entries are quoted: the line and its exact tokens, by entry and language.
     quoted: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
+    #: For each entry: the place of its message among those indexed, and whether a user wrote it.
+    owners: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    by_user: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
+    #: Filled as requests are read: the thing that each names, and how clearly.
+    named: dict[str, tuple[float, int | None]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         return self.postings.nbytes + 400 * len(self.entries) + 12 * int(self.costs.sum())
 
     def extended(self, conversation: Conversation, start: int, end: int, documents_only: bool) -> "RecallIndex":
-        entries, found, lengths, costs = list(self.entries), [], [], []
+        entries, found, lengths, costs, owners, by_user = list(self.entries), [], [], [], [], []
+        owner = int(self.owners[-1]) if entries else -1
         for index in range(start, end):
             message = conversation.messages[index]
-            whole = message.tokens <= DOCUMENT_TOKENS
-            if message.role == "system" or not message.text.strip() or (documents_only and whole):
+            said, speaker = message.said, conversation.speaker(index)
+            if speaker == "system" or not said.strip() or (documents_only and message.tokens <= DOCUMENT_TOKENS):
                 continue
-            for text in [message.text] if whole else _passages(message):
-                found.append(own := array("q", map(hash, terms(text))))
-                entries.append(Entry(index, text, whole))
+            owner += 1
+            texts = _passages(said, len(message.text) / message.tokens, speaker)
+            for text in texts:
+                # A speaker's name is a term of all that they say.
+                found.append(own := array("q", map(hash, searched_terms(f"{message.content.name} {text}"))))
+                entries.append(Entry(index, text, len(texts) == 1))
+                owners.append(owner)
+                by_user.append(speaker == "user")
                 lengths.append(len(own))
                 costs.append(message.tokens * len(text) / len(message.text))
         numbers = np.arange(len(self.entries), len(entries)).repeat(lengths) << _COUNT_BITS
@@ -68,7 +83,17 @@ class RecallIndex:
         postings = np.concatenate((self.postings, added | np.minimum(counts, _MAX_COUNT)))
         postings.sort(kind="stable")  # which merges the two sorted runs
         lengths_so_far, costs_so_far = np.append(self.lengths, lengths), np.append(self.costs, costs)
-        return RecallIndex(entries, postings, lengths_so_far, costs_so_far, dict(self.quoted))
+        whose = np.append(self.owners, np.array(owners, np.int64)), np.append(self.by_user, np.array(by_user, np.bool_))
+        return RecallIndex(entries, postings, lengths_so_far, costs_so_far, dict(self.quoted), *whose)
+
+    @cached_property
+    def has_lines(self) -> bool:
+        return any("\n" in entry.text for entry in self.entries)
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """The first entry of each message."""
+        return np.flatnonzero(np.diff(self.owners, prepend=-1))
 
     def holders(self, wanted: Iterable[str]) -> list[int]:
         """How many entries hold each term."""
@@ -99,18 +124,37 @@ class RecallIndex:
         return bm25.norms(self.lengths, self.lengths.mean(), _B)
 
 
+def searched_terms(text: str) -> list[str]:
+    """People call code or a table by its kind, which its own text need not mention."""
+    found = roots(text)
+    if "\n" in text:
+        found += _CODE_IS_CALLED * ("```" in text) + _A_TABLE_IS_CALLED * ("|\n|" in text)
+    return found
+
+
 @lru_cache(maxsize=8192)
 def _rarity(entries: int, holders: int) -> float:
     return float(bm25.rarity(entries, holders) ** _RARITY_POWER)
 
 
-def _passages(message: Message) -> list[str]:
-    size = max(len(message.text) * _PASSAGE_TOKENS // message.tokens, 100)
-    passages = [""]
-    for sentence in sentences(message.text[:_MAX_INDEXED_CHARACTERS]):
-        for start in range(0, len(sentence), size):
-            piece = sentence[start : start + size]
-            if passages[-1] and len(passages[-1]) + len(piece) > size:
-                passages.append("")
-            passages[-1] += piece
-    return [passage.strip() for passage in passages if passage.strip()]
+def _passages(text: str, characters_a_token: float, speaker: str) -> list[str]:
+    """A short message is one passage, unless it is a user's words around a paste."""
+    short = len(text) <= DOCUMENT_TOKENS * characters_a_token
+    if short and (speaker != "user" or "\n" not in text):
+        return [text]
+    size, passages = max(int(_PASSAGE_TOKENS * characters_a_token), 100), [""]
+    for span in spans(text[:_MAX_INDEXED_CHARACTERS]):
+        tokens = len(span.text) / characters_a_token
+        if span.kind != "prose" and _SMALL_BLOCK < tokens <= _BLOCK_TOKENS and speaker != "tool":
+            passages += [span.text, ""]
+        elif short or (span.kind != "prose" and tokens <= _SMALL_BLOCK):
+            passages[-1] += span.text
+        else:
+            by_line = span.kind != "prose" or speaker == "tool"
+            for sentence in span.text.splitlines(keepends=True) if by_line else sentences(span.text):
+                for start in range(0, len(sentence), size):
+                    piece = sentence[start : start + size]
+                    if passages[-1] and len(passages[-1]) + len(piece) > size:
+                        passages.append("")
+                    passages[-1] += piece
+    return [passage.strip("\n").rstrip() for passage in passages if passage.strip()]

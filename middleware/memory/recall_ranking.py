@@ -1,64 +1,96 @@
-"""Orders the entries of a recall index for one question."""
+"""Orders the entries of a recall index for one request."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from middleware.memory.recall_index import RecallIndex, Scores
-from middleware.memory.recall_need import Cue, Reason
-from middleware.text.terms import terms
+from middleware.memory.wording import Sentence
+from middleware.text.terms import roots
 
 # An answer often sits beside the message that matches, and a subject runs on for some turns.
-_NEIGHBOURS = np.array([0.08, 0.15, 1.0, 0.4, 0.2])
+_BEFORE2, _BEFORE, _AFTER, _AFTER2 = 0.08, 0.15, 0.4, 0.2
 _STRETCH = np.hanning(25) / np.hanning(25).sum()
-_KERNEL = _STRETCH + np.pad(_NEIGHBOURS, 10)
-_FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.45
-_COST_POWER = 0.2
+_KERNEL = _STRETCH + np.pad([_BEFORE2, _BEFORE, 0, _AFTER, _AFTER2], 10)
+_FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.35
+_COST_POWER = 0.1
 _DENSE_WEIGHT = 0.8
-_CONTEXT_WEIGHT = 0.15
+# A sentence that asks nothing counts for this much beside one that does, and all together for a little more.
+_ASIDE, _TOGETHER = 0.5, 0.15
+_USERS_POWER, _USERS_MOST = 0.5, 2.0
 _FLOOR = 0.03
+_RARE_WORDS = 2.5
+_REPLY = 0.8
 
 
-def match(index: RecallIndex, need: Cue) -> tuple[Scores, float]:
-    """Each entry's score for the words that ask, and the share of them that the best entry holds."""
-    scores, whole = index.scores(dict.fromkeys(terms(need.focus), 1.0))
-    best = float(scores.max(initial=0))
-    return scores, best / whole if best else 0.0
+class Match(NamedTuple):
+    #: Of each entry, the best being 1.
+    scores: Scores
+    #: From 0 to 1. It is 1 where one entry holds all of a sentence's words, or a few rare ones.
+    strength: float
+
+
+def match(index: RecallIndex, request: Sequence[Sentence]) -> Match:
+    """Each sentence is searched alone, so that a preamble does not dilute the one that matters."""
+    best, together, strength = np.zeros(len(index.entries)), np.zeros(len(index.entries)), 0.0
+    any_asks = any(sentence.asks for sentence in request)
+    for sentence in request:
+        scores, whole = index.scores(dict.fromkeys(sentence.terms, 1.0))
+        if top := float(scores.max(initial=0)):
+            weight = _ASIDE if any_asks and not sentence.asks else 1.0
+            np.maximum(best, scores * weight, out=best)
+            together += scores
+            strength = max(strength, weight * min(top / min(whole, _RARE_WORDS * index.rarity(1)), 1.0))
+    if not strength:
+        return Match(best, 0.0)
+    scores = best / best.max() + _TOGETHER / together.max() * together
+    return Match(scores / scores.max(), strength)
 
 
 def rank(
-    index: RecallIndex, matched: Scores, need: Cue, message: str, similarities: Sequence[float] | None
+    index: RecallIndex, matched: Match, request: Sequence[Sentence], similarities: Sequence[float] | None, latest: bool
 ) -> list[int]:
-    """Entries worth quoting, best first. The rest of the `message` counts for a little."""
-    if not index.entries:
-        return []
-    query, in_passing = dict.fromkeys(terms(message), _CONTEXT_WEIGHT), need.reason is Reason.IN_PASSING
-    asked = set(terms(need.focus))
-    scores = matched + index.scores({term: weight for term, weight in query.items() if term not in asked})[0]
-    if best := scores.max():
-        scores /= best
-        if not in_passing and (related := index.scores(_feedback(index, scores, query))[0]).any():
-            scores += _FEEDBACK_WEIGHT / related.max() * related
+    """Entries worth quoting, best first. `latest` favours the last ones: "What did you just say?" shares no word."""
+    scores = matched.scores
+    if matched.strength:
+        asked = {term for sentence in request for term in sentence.terms}
+        if (related := index.scores(_feedback(index, scores, asked))[0]).any():
+            scores = scores + _FEEDBACK_WEIGHT / related.max() * related
     if similarities is not None:
-        scores += _DENSE_WEIGHT * _standing_out(similarities)
-    if need.reason in (Reason.REFERS_BACK, Reason.NO_CONTEXT):
-        # "What did you just say?" shares no word with its answer.
-        scores += (0.3 if best else 1.0) * np.exp(-np.arange(len(scores))[::-1] / 3)
-    half = len(_KERNEL) // 2
-    ranking = np.convolve(scores, _KERNEL)[half : half + len(scores)] / (index.costs + 8) ** _COST_POWER
+        scores = scores + _DENSE_WEIGHT * _standing_out(similarities)
+    if latest:
+        scores = scores + (0.3 if matched.strength else 1.0) * np.exp(-np.arange(len(scores))[::-1] / 3)
+    half, by_message = len(_KERNEL) // 2, np.maximum.reduceat(scores, index.starts)
+    around = np.convolve(by_message, _KERNEL)[half : half + len(by_message)]
+    users_weight = _users_weight(index)
+    # A request is often all that names what its reply holds: "the estimate for my bicycle".
+    around[1:] += _REPLY * (users_weight - 1) * by_message[:-1] * index.by_user[index.starts[:-1]]
+    # Of a long neighbour, it is the opening that answers.
+    nearby = around[index.owners] * 0.3
+    nearby[index.starts] = around
+    ranking = (scores + nearby) / (index.costs + 8) ** _COST_POWER
+    ranking[index.by_user] *= users_weight
     above_the_floor = np.count_nonzero(ranking > _FLOOR * ranking.max())
     order: list[int] = np.argsort(-ranking, kind="stable")[:above_the_floor].tolist()
     return order
 
 
-def _feedback(index: RecallIndex, scores: Scores, query: dict[str, float]) -> dict[str, float]:
+def _users_weight(index: RecallIndex) -> float:
+    """Where replies are much longer than requests, they mostly restate and elaborate what the user said."""
+    users = float(index.costs @ index.by_user)
+    ratio = (float(index.costs.sum()) - users) / max(users, 1)
+    return min(max(float(ratio**_USERS_POWER), 1.0), _USERS_MOST)
+
+
+def _feedback(index: RecallIndex, scores: Scores, asked: set[str]) -> dict[str, float]:
     """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
     weights: defaultdict[str, float] = defaultdict(float)
     for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
-        others, score = dict.fromkeys(terms(index.entries[number].text)), float(scores[number])
+        others, score = dict.fromkeys(roots(index.entries[number].text)), float(scores[number])
         for term, holders in zip(others, index.holders(others), strict=True):
-            if holders > 1 and term not in query:
+            if holders > 1 and term not in asked:
                 weights[term] += score * index.rarity(holders)
     return dict(sorted(weights.items(), key=lambda item: -item[1])[:_FEEDBACK_TERMS])
 

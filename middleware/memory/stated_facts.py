@@ -1,16 +1,26 @@
 """The exact facts that a stretch of a conversation holds, by who stated them."""
 
+import re
+from collections import Counter
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from middleware.history.conversation import Conversation
+from middleware.memory.record_pieces import parts_of
 from middleware.text.facts import Fact, find_facts
+from middleware.text.standing import corrects, states_a_value
 
 Speaker = Literal["user", "assistant", "tool"]
 EVERYONE: tuple[Speaker, ...] = ("user", "assistant", "tool")
-# What a user says outranks the hundreds of ids in a tool's output.
-_SPEAKER_WEIGHT = {"user": 4, "assistant": 0, "tool": -3}
+# A rule that a user states outranks any id in a reply, and a reply outranks the hundreds of ids in a tool's output.
+_SPEAKER_WEIGHT = {"user": 7, "assistant": 0, "tool": -3}
 _PER_MESSAGE = {"user": 40, "assistant": 8, "tool": 4}
 _POOL = 120
+_CORRECTION_WEIGHT, _STATEMENT_WEIGHT = 16, 3
+_LONGEST_STATEMENT = 40
+# Each newer fact in the same words, such as one more ticket number, makes an older one worth this much less.
+_REPEAT_PENALTY = 2
+_VARIABLE = re.compile(r"\d+")
 
 
 class Stated(NamedTuple):
@@ -30,16 +40,38 @@ def stated_facts(
             continue
         message = conversation.messages[index]
         if (key := ("facts", speaker)) not in message.derived:
-            facts = list(enumerate(find_facts(message.text, rules=speaker == "user")))
-            message.derived[key] = sorted(facts, key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]
+            facts = find_facts(message.said, rules=speaker == "user")
+            facts += _statements(conversation, index, facts) if speaker == "user" else []
+            message.derived[key] = sorted(enumerate(facts), key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]
         for order, fact in message.derived[key]:
             found.append(Stated(fact.weight + _SPEAKER_WEIGHT[speaker], index, order, speaker, fact))
     return found
 
 
-def strongest(facts: list[Stated]) -> list[Stated]:
-    """Best first, newer before older, each value once."""
-    unique: dict[str, Stated] = {}
+def _statements(conversation: Conversation, index: int, known: list[Fact]) -> list[Fact]:
+    """What replaces a fact need not look like one, so corrections and the user's other values are quoted too."""
+    found = []
+    for part in parts_of(conversation, index):
+        if part.standing is None or part.tokens > _LONGEST_STATEMENT or not states_a_value(part.text):
+            continue
+        quote = " ".join(part.text.split())
+        if not any(fact.quote in quote for fact in known):
+            weight = _CORRECTION_WEIGHT if corrects(quote) else _STATEMENT_WEIGHT
+            found.append(Fact("statement", quote, quote, weight))
+    return found
+
+
+def strongest(
+    facts: list[Stated], conversation: Conversation | None = None, penalty: Callable[[Stated], int] = lambda _: 0
+) -> list[Stated]:
+    """Best first, newer before older. Each value comes once, or with `conversation` once for each named speaker."""
+    unique: dict[tuple[str, str], Stated] = {}
     for stated in sorted(facts, reverse=True):
-        unique.setdefault(stated.fact.value, stated)
-    return list(unique.values())[:_POOL]
+        unique.setdefault((stated.fact.value, conversation.name(stated.message) if conversation else ""), stated)
+    seen: Counter[tuple[str, str]] = Counter()
+    worth = {}
+    for stated in unique.values():
+        wording = stated.fact.kind, _VARIABLE.sub("", stated.fact.quote)
+        worth[stated] = stated.weight - _REPEAT_PENALTY * seen[wording] - penalty(stated)
+        seen[wording] += 1
+    return sorted(worth, key=worth.__getitem__, reverse=True)[:_POOL]

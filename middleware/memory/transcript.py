@@ -10,12 +10,12 @@ def transcript(conversation: Conversation, start: int, end: int, per_message: in
     tokenizer = conversation.tokenizer
     for index in range(start, end):
         message, speaker = conversation.messages[index], conversation.speaker(index)
-        if speaker == "system" or not (text := message.content.transcript()):
+        if speaker == "system" or not (text := message.content.transcript(message.said)):
             continue
         limit = per_message // 4 if speaker == "tool" else per_message
         if message.tokens > limit and tokenizer.count(text[: 12 * limit]) > limit:
             text = f"{tokenizer.head(text, limit * 2 // 3)} […] {tokenizer.tail(text, limit // 3)}"
-        yield f"{speaker}: {text}", min(message.tokens, limit)
+        yield f"{_label(conversation, index)}: {text}", min(message.tokens, limit)
 
 
 def whole_transcript(conversation: Conversation, start: int, end: int, per_piece: int) -> Iterator[tuple[str, int]]:
@@ -25,10 +25,15 @@ def whole_transcript(conversation: Conversation, start: int, end: int, per_piece
         if message.tokens <= per_piece or speaker not in ("user", "assistant") or message.content.media:
             yield from transcript(conversation, index, index + 1, per_piece)
             continue
-        text = message.content.transcript()
+        text = message.content.transcript(message.said)
         size = max(len(text) * per_piece // message.tokens, 1)
         for at in range(0, len(text), size):
-            yield f"{speaker}: {text[at : at + size]}", per_piece
+            yield f"{_label(conversation, index)}: {text[at : at + size]}", per_piece
+
+
+def _label(conversation: Conversation, index: int) -> str:
+    speaker, name = conversation.speaker(index), conversation.name(index)
+    return f"{speaker} ({name})" if name else speaker
 
 
 def in_chunks(pieces: Iterable[tuple[str, int]], size: int) -> list[str]:

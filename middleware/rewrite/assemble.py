@@ -1,16 +1,23 @@
 """The second half of a rewrite: fill the planned prompt with its layers, within the budget."""
 
+from dataclasses import replace
 from itertools import pairwise
 
+import msgspec
+
+from middleware.codec import fingerprint
 from middleware.cuts import reduce
 from middleware.cuts.pins import ANSWERED, REPLY
 from middleware.cuts.policy import Policy
+from middleware.cuts.sliding import Sliding
 from middleware.layers import BUILT_IN
 from middleware.layers.base import JOIN_TOKENS, Block, Layer
 from middleware.layers.decisions import Skipped
+from middleware.layers.needs import Summary
 from middleware.rewrite.budget import MIN_REPLY_TOKENS
 from middleware.rewrite.plan import JSON_REMINDER, Plan, carried
 from middleware.rewrite.prompt import Prompt
+from middleware.rewrite.savings import lasting_shape
 from middleware.wire.base import SEPARATOR
 from middleware.wire.message import Message
 
@@ -100,7 +107,7 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
     chain = conversation.tokens(max(turn + 1, scene.window.edge), len(conversation))
     may_loop = plan.request.envelope.has_tools
     for layer, granted in sorted(plan.shares, key=_memory_first):
-        if layer.from_history and not scene.has_dropped:
+        if layer.from_history and not (scene.has_dropped if layer.place == "memory" else scene.has_cut):
             continue
         if layer.place == "memory":
             limit = min(granted, left)
@@ -123,19 +130,22 @@ def _add_layers(plan: Plan, prompt: Prompt, standing: list[Block]) -> None:
 
     if placed["system"]:
         _attach(plan, prompt, conversation.lead - 1, placed["system"], after=True)
-    if placed["memory"]:
-        host = conversation.turn_of(prompt.start)
-        host = host if conversation.opens_turn(host) else conversation.turns[0]
-        _attach(plan, prompt, host, placed["memory"], after=host < prompt.start)
-        prompt.shape += ":" + prompt.message(host).digest[:6].hex()
-    if placed["turn"]:
-        _attach(plan, prompt, turn, placed["turn"], after=False, remember=False)
-        prompt.volatile = turn
+    # Where both join one message, what is attached last stands first, and the record has to stay cached.
+    for place in ("turn", "memory") if any(block.parts for block in placed["memory"]) else ("memory", "turn"):
+        if placed[place] and place == "turn":
+            _attach(plan, prompt, turn, placed[place], after=False, remember=False)
+            prompt.volatile = turn
+        elif placed[place]:
+            host = conversation.turn_of(prompt.start)
+            host = host if conversation.opens_turn(host) else conversation.turns[0]
+            _attach(plan, prompt, host, placed[place], after=host < prompt.start, remember=host != prompt.volatile)
+            prompt.shape += _memory_shape(plan, prompt, host, placed[place])
+    prompt.blocks = [block for blocks in placed.values() for block in blocks]
 
 
-def _memory_first(item: tuple[Layer, int]) -> bool:
-    """Memory has its room reserved, and must not shrink because one turn added a lot."""
-    return item[0].place != "memory"
+def _memory_first(item: tuple[Layer, int]) -> tuple[bool, bool]:
+    """Memory has its room reserved, and must not shrink because one turn added a lot. The rest leans on the record."""
+    return item[0].place != "memory", not item[0].grows
 
 
 def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: bool, remember: bool = True) -> None:
@@ -143,16 +153,40 @@ def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: 
     conversation, host = plan.request.conversation, prompt.message(index)
     blocks.sort(key=lambda block: _READING_ORDER.get(block.layer, len(_READING_ORDER)))
 
-    def merged() -> Message:
-        text = SEPARATOR.join(block.text for block in blocks)
-        data = conversation.wire.with_text(host.data(), *(("", text) if after else (text, "")))
-        tokens = host.tokens + sum(block.tokens for block in blocks)
-        return reduce.edited(conversation, data, tokens)
+    def merged() -> tuple[Message, int | None]:
+        wire, record_end = conversation.wire, None
+        if growing := [place for place, block in enumerate(blocks) if block.parts]:
+            parts = [block.parts or (block.text,) for block in blocks]
+            data, first = wire.with_parts(host.data(), [text for texts in parts for text in texts], after)
+            record_end = first + sum(map(len, parts[: growing[-1] + 1])) - 1
+        else:
+            text = SEPARATOR.join(block.text for block in blocks)
+            data = wire.with_text(host.data(), *(("", text) if after else (text, "")))
+        return reduce.edited(conversation, data, host.tokens + sum(block.tokens for block in blocks)), record_end
 
     key = (host.id, conversation.wire, after, *blocks)
-    message = plan.scene.cached(key, merged, lambda message: message.size) if remember else merged()
+    message, record_end = plan.scene.cached(key, merged, lambda made: made[0].size) if remember else merged()
     prompt.edit(index, message, "carries " + ", ".join(block.layer for block in blocks))
-    prompt.blocks += blocks
+    if record_end is not None:
+        prompt.record_end = index, record_end
+
+
+def _memory_shape(plan: Plan, prompt: Prompt, host: int, blocks: list[Block]) -> str:
+    conversation = plan.request.conversation
+
+    def compute() -> str:
+        shape = ":" + fingerprint(*(block.text.encode("utf-8", "replace") for block in blocks))[:6].hex()
+        before = [index for index in prompt.carried if index <= host]
+        tokens = sum(conversation.messages[index].tokens for index in before)
+        opening = [conversation.messages[index].digest for index in before]
+        for block in blocks:
+            tokens += block.tokens
+            opening.append((block.parts or (block.text,))[0].encode("utf-8", "replace"))
+            if block.parts:
+                return shape + lasting_shape(fingerprint(*opening), tokens)
+        return shape
+
+    return plan.scene.cached(("shape", plan.scene.key(host), *prompt.carried, *blocks), compute, len)
 
 
 def _restore_alternation(prompt: Prompt, answered: set[int], budget: int) -> None:
@@ -173,3 +207,23 @@ def _restore_alternation(prompt: Prompt, answered: set[int], budget: int) -> Non
             data = conversation.wire.merge(data, two.data())
             prompt.edit(second, reduce.edited(conversation, data, tokens), f"carries message {first}")
             prompt.edit(first, None, f"merged into message {second}, so that roles alternate")
+
+
+def opening(plan: Plan, end: int, summary: Summary | None) -> Prompt | None:
+    """The prompt as it was before the cut at `end`, less that turn's additions, for a summary call to repeat."""
+    request, scene, policy = plan.request, plan.scene, plan.policy
+    if not isinstance(policy, Sliding) or scene.gathered.cleared or not request.conversation.opens_turn(end):
+        return None
+    window = scene.window.before(end, request.conversation.lead)
+    then = replace(
+        scene,
+        window=window,
+        gathered=msgspec.structs.replace(scene.gathered, summary=summary),
+        carried=carried(request, policy.pinned, window.start),
+        decisions={},
+        quoted={},
+    )
+    memory = tuple(item for item in plan.shares if item[0].place == "memory")
+    instruction = "" if plan.mode.instruction_per_turn else plan.instruction
+    roomy = replace(plan.terms, window=4 * request.tokens + plan.terms.window)
+    return assemble(replace(plan, scene=then, shares=memory, instruction=instruction, terms=roomy, budget=roomy.window))

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 
-from middleware.codec import Json
+from middleware.codec import Json, fingerprint
 from middleware.cuts import reduce
 from middleware.history.continuity import previous_end
+from middleware.history.request import Request
 from middleware.prices import Prices
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.recurrence import Outlook
@@ -33,6 +34,14 @@ def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, outlook: Out
     if outlook.until < len(prompt.request.conversation) - 1 and prices.cacheable(prompt.tokens):
         return "none: the start of the prompt has not been recurring"
     return f"none: no stable prefix of {prices.min_cached} tokens"
+
+
+def cache_key(request: Request, prices: Prices) -> str:
+    """It steers routing, so conversations that share a cacheable start share it. A cut is when it first appears."""
+    conversation = request.conversation
+    if not prices.cacheable(request.overhead + conversation.totals[conversation.lead]):
+        return fingerprint(b"cache key", conversation.chain[min(conversation.lead + 1, len(conversation))]).hex()
+    return fingerprint(b"cache key", conversation.chain[0]).hex()
 
 
 def stable_ends(prompt: Prompt, until: int) -> list[int]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from middleware.cuts.costs import Memory
 from middleware.cuts.pins import Pinned, Pins, find_pinned, openers_before
 from middleware.cuts.planner import place_window, policy_for
 from middleware.cuts.policy import Policy, Room
@@ -96,7 +97,8 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
     layers = [layer for layer in mode.layers if layer.active(gathered)]
     if gathered.cleared and mode.layer(Facts.name) is None:
         layers.append(_FACTS_AFTER_CLEARING)
-    room, shares = _allot(mode, tuple(layers), available, terms.whole_until)
+    fixed = budget - available
+    room, shares = _allot(mode, tuple(layers), available, fixed, terms.whole_until)
     pins = terms.pins.plus(mode.definition.pins)
     if recent.truncation == "stub":
         pins = pins.plus(_FIRST_MESSAGE)
@@ -112,16 +114,15 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         window = _cleared(window, gathered.cleared)
         head = None if window.cause == CLEARED else window.head
         kept = head.carried if head else carried(request, policy.pinned, window.start)
-    scene = Scene(
-        conversation, window, gathered, terms.prices, derived, kept, terms.compares_meaning, terms.client_trims
-    )
+    known = (terms.compares_meaning, terms.client_trims, {layer.name: tokens for layer, tokens in shares}, room)
+    scene = Scene(conversation, window, gathered, terms.prices, derived, kept, *known)
     needs = tuple([need for layer, tokens in shares for need in layer.needs(scene, tokens)])
     return Plan(request, mode, terms, budget, scene, policy, shares, instruction, needs_json_reminder, needs)
 
 
 @lru_cache(maxsize=512)
 def _allot(
-    mode: Mode, layers: tuple[Layer, ...], available: int, whole_until: int | None
+    mode: Mode, layers: tuple[Layer, ...], available: int, fixed: int, whole_until: int | None
 ) -> tuple[Room, tuple[tuple[Layer, int], ...]]:
     recent, cautious = mode.recent, whole_until is not None
     limit = recent.limit or max(available, 0)
@@ -141,7 +142,9 @@ def _allot(
         min(claims[0].roomy, int((available - sum(tokens for _, tokens in uncut) - memory) * _MOST_OF_THE_ROOM)),
         history,
     )
-    return Room(history, most, whole, hard_whole, hard, None if cautious else recent.turn_limit, cautious), shares
+    growing = sum(tokens for layer, tokens in shares if layer.grows)
+    turns, sizes = None if cautious else recent.turn_limit, Memory(fixed, growing, memory - growing)
+    return Room(history, most, whole, hard_whole, hard, turns, cautious, sizes), shares
 
 
 def carried(request: Request, pinned: Pinned, start: int, thrifty: bool = False) -> dict[int, str]:
@@ -157,7 +160,7 @@ def _cleared(window: Window, position: int) -> Window:
     if position <= window.start:
         return window
     upcoming = window.upcoming if (window.upcoming or 0) > position else None
-    return Window(position, max(position, window.edge), CLEARED, window.earlier, upcoming, window.head)
+    return Window(position, max(position, window.edge), CLEARED, window.cuts, upcoming, window.head)
 
 
 def _instruction(request: Request, mode: Mode) -> str:

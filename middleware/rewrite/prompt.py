@@ -29,6 +29,8 @@ class Prompt:
     fields: dict[str, Any] = field(default_factory=dict)
     #: The message that holds this turn's additions, which the next turn will not repeat.
     volatile: int | None = None
+    #: The message that holds the record, and its content part where the record ends.
+    record_end: tuple[int, int] | None = None
     #: Equal for two requests of one conversation exactly when the prefix did not move between them.
     shape: str = ""
     warnings: list[str] = field(default_factory=list)

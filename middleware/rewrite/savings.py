@@ -61,6 +61,18 @@ def footprint(prompt: Prompt, mode: str, at: float) -> Footprint:
     return Footprint(at, mode, system_key, prompt.shape, turn_key, request.tokens, prompt.tokens, prompt.stable_tokens)
 
 
+def lasting_shape(opening: bytes, tokens: int) -> str:
+    """The end of a shape: `tokens` after the system messages, which a prompt with the same `opening` repeats."""
+    return f":{opening[:4].hex()}+{tokens}"
+
+
+def _lasting(now: str, previous: str) -> int:
+    (opening, _, tokens), (earlier, _, earlier_tokens) = (
+        shape.rpartition(":")[2].partition("+") for shape in (now, previous)
+    )
+    return min(int(tokens), int(earlier_tokens)) if tokens and opening == earlier else 0
+
+
 def reusable(now: Footprint, previous: Footprint | None, head: int, prices: Prices) -> tuple[int, int, str | None]:
     """Cached tokens expected with the gateway and without it, and why the first falls short.
 
@@ -80,6 +92,7 @@ def reusable(now: Footprint, previous: Footprint | None, head: int, prices: Pric
             untouched,
             None,
         )
+    head += _lasting(now.shape, previous.shape)
     if now.shape.partition(":")[0] == previous.shape.partition(":")[0]:
         return head, untouched, MEMORY_CHANGED if now.mode == previous.mode else MODE_SWITCH
     first_cut = previous.mode == "full"

@@ -20,7 +20,7 @@ class Fact(NamedTuple):
     @property
     def is_literal(self) -> bool:
         """A summary can only keep it by copying it. A rule survives in other words too."""
-        return self.kind not in ("rule", "identity", "name")
+        return self.kind not in ("rule", "identity", "name", "statement")
 
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"

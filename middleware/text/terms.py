@@ -17,6 +17,7 @@ _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in r
 #: Dashes, curly quotes and emoji, which English text often holds.
 _TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
 _MAX_STEMS = 30_000
+_ROOT_LETTERS = 6
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -83,3 +84,15 @@ _stem = word_cache(_find_stem, _MAX_STEMS, _LONGEST_WORD)
 def _simplified() -> dict[int, str]:
     rows = files("middleware.text").joinpath("simplified.txt").read_text(encoding="utf-8").splitlines()
     return {ord(pair[0]): pair[1] for row in rows if not row.startswith("#") for pair in row.split()}
+
+
+def roots(text: str) -> list[str]:
+    """Terms cut short, which serves as stemming for the languages that have no stemmer here."""
+    return list(map(_root, terms(text)))
+
+
+def _find_root(term: str) -> str:
+    return term[: _ROOT_LETTERS if term.isascii() else _ROOT_LETTERS - 1] if term.isalpha() else term
+
+
+_root = word_cache(_find_root, _MAX_STEMS, _LONGEST_WORD)

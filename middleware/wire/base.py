@@ -105,6 +105,12 @@ class Wire(ABC):
             return {**data, key: [*self._parts(before), *content, *self._parts(after)]}
         return {**data, key: SEPARATOR.join(filter(None, (before, as_text(content), after)))}
 
+    def with_parts(self, data: Json, texts: list[str], after: bool) -> tuple[Json, int]:
+        """`data` with a content part for each of `texts`, before or after its own, and the place of the first."""
+        key, added = self.content_key(data), [part for text in texts for part in self._parts(text)]
+        own = content if isinstance(content := data.get(key), list) else self._parts(as_text(content))
+        return {**data, key: [*own, *added] if after else [*added, *own]}, len(own) if after else 0
+
     def replace_text(self, data: Json, text: str, keep_media: bool) -> Json:
         key = self.content_key(data)
         content = data.get(key)

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from middleware.codec import Json, fingerprint, loads
+from middleware.text.reasoning import without_reasoning
 from middleware.text.tokens import MESSAGE_FRAMING, Tokenizer
 from middleware.wire.media import UNKNOWN, Extent
 
@@ -51,10 +54,10 @@ class Content:
     #: An estimate for encrypted text.
     opaque_tokens: int = 0
 
-    def transcript(self) -> str:
+    def transcript(self, text: str | None = None) -> str:
         """The message as plain text, for people and for the gateway's own model calls."""
         calls = [f"{call.name}({call.arguments})" for call in self.calls]
-        return "\n".join(filter(None, [self.text, *calls, *["[media]"] * len(self.media)]))
+        return "\n".join(filter(None, [self.text if text is None else text, *calls, *["[media]"] * len(self.media)]))
 
 
 @dataclass(slots=True, eq=False)
@@ -75,14 +78,20 @@ class Message:
 
     @classmethod
     def of(cls, raw: bytes, content: Content, tokenizer: Tokenizer, tokens: int | None = None) -> "Message":
-        meaning = [content.role, content.text]
-        for call in content.calls:
-            meaning += call.name, call.arguments
-        meaning += [source for source, _ in content.media]
-        digest = fingerprint("\0".join(meaning).encode("utf-8", "replace"))
+        digest = _digest(content, first_form=False)
         if tokens is None:
             tokens = _count(content, tokenizer)
         return cls(raw, content, content.role, content.text, tokens, fingerprint(raw), digest)
+
+    @property
+    def said(self) -> str:
+        """The text less a reply's reasoning."""
+        return without_reasoning(self.text) if self.role == "assistant" else self.text
+
+    @property
+    def first_digest(self) -> bytes:
+        """The form under which the first release stored state: with no speaker's name, and arguments as they came."""
+        return _digest(self.content, first_form=True) if self.content.calls or self.content.name else self.digest
 
     def data(self) -> Json:
         """A fresh copy to edit."""
@@ -98,6 +107,24 @@ class Message:
 _LOW_DETAIL_TOKENS = 85
 # Gemini's rates, which are the highest.
 _SOUND_TOKENS_A_SECOND, _VIDEO_TOKENS_A_SECOND = 32, 300
+
+
+def _digest(content: Content, first_form: bool) -> bytes:
+    meaning = [content.role, content.text]
+    for call in content.calls:
+        meaning += call.name, call.arguments if first_form else _canonical(call.arguments)
+    meaning += [source for source, _ in content.media]
+    if content.name and content.role != "tool" and not first_form:
+        meaning.append(f"by {content.name}")
+    return fingerprint("\0".join(meaning).encode("utf-8", "replace"))
+
+
+def _canonical(arguments: str) -> str:
+    """Clients parse a call's arguments and write them out again, with spacing, escapes and an order of their own."""
+    try:
+        return msgspec.json.encode(msgspec.json.decode(arguments), order="sorted").decode()
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        return arguments
 
 
 def _count(content: Content, tokenizer: Tokenizer) -> int:

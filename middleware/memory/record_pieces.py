@@ -1,0 +1,150 @@
+"""What each dropped message leaves in the record: a user's sentences word for word, and a label for the rest."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from middleware.cuts.costs import FRAMING_TOKENS, LABEL_TOKENS, PASTED_TOKENS
+from middleware.history.conversation import Conversation
+from middleware.text.blocks import Kind, Span, list_items, spans
+from middleware.text.language import Language, language
+from middleware.text.sentences import sentences
+from middleware.text.standing import CONSTRAINT, standing
+from middleware.text.terms import roots
+from middleware.wire.message import Message
+
+_SMALL_BLOCK = 60
+_LONGEST_SENTENCE = 250
+_STATEMENTS_IN_A_PASTE = 3
+_SCANNED = 12_000
+# A short answer such as "the second one" means nothing without what was offered, so that label is longer.
+_SHORT_ANSWER, _OFFER_TOKENS, _ITEM_TOKENS = 16, 70, 8
+_WORDS_OF_A_COURTESY = 3
+_LEFT_OUT: dict[Language, dict[Kind, str]] = {
+    "en": {
+        "code": "[code, {} lines]",
+        "table": "[table, {} lines]",
+        "log": "[log, {} lines]",
+        "prose": "[long text, {} characters]",
+    },
+    "zh": {"code": "[代码，{} 行]", "table": "[表格，{} 行]", "log": "[日志，{} 行]", "prose": "[长文，{} 字]"},
+}
+_MEDIA = "[media]"
+
+
+class Part(NamedTuple):
+    text: str
+    #: An estimate.
+    tokens: int
+    #: None for a label, which is not the user's own words.
+    standing: float | None = None
+    terms: tuple[str, ...] = ()
+
+
+def parts_of(conversation: Conversation, index: int) -> tuple[Part, ...]:
+    message, speaker = conversation.messages[index], conversation.speaker(index)
+    # What is said on the way to a tool call is overtaken by the turn's closing reply.
+    closes = speaker == "assistant" and not (message.content.calls or conversation.is_result(index + 1))
+    if speaker != "user" and not closes:
+        return ()
+    brief = closes and conversation.opens_turn(index + 1) and conversation.messages[index + 1].tokens <= _SHORT_ANSWER
+    if (key := ("record", brief)) not in message.derived:
+        message.derived[key] = _label(conversation, message, brief) if closes else _users_parts(conversation, message)
+    parts: tuple[Part, ...] = message.derived[key]
+    return parts
+
+
+def _users_parts(conversation: Conversation, message: Message) -> tuple[Part, ...]:
+    text = message.text.strip()
+    density = message.tokens / max(len(text), 1)
+    parts = [Part(f"{_MEDIA} ", 3)] if message.content.media else []
+    for span in spans(text):
+        tokens = len(span.text) * density
+        if span.kind == "prose":
+            said = _statements(span.text) if tokens <= PASTED_TOKENS else _framing(conversation, span, density)
+            parts += [part if isinstance(part, Part) else _sentence(part, density) for part in said]
+        elif tokens <= _SMALL_BLOCK:
+            parts.append(Part(span.text, round(tokens), 0, tuple(roots(span.text))))
+        else:
+            parts.append(Part(_left_out(span, language(text)) + "\n" * span.text.endswith("\n"), 7))
+    return tuple(_within_the_limit(parts, language(text)))
+
+
+def _within_the_limit(parts: list[Part], tongue: Language) -> list[Part]:
+    """A paste in many small blocks is still a paste."""
+    if sum(part.tokens for part in parts) <= 2 * PASTED_TOKENS:
+        return parts
+    head, tail = len(_leading(parts, PASTED_TOKENS // 2)), len(_leading(reversed(parts), PASTED_TOKENS // 2))
+    middle = Span("prose", "".join(part.text for part in parts[head : len(parts) - tail]))
+    return [*parts[:head], Part(_left_out(middle, tongue) + " ", 7), *parts[len(parts) - tail :]]
+
+
+def _leading(parts: Iterable[Part], room: int) -> list[Part]:
+    kept = []
+    for part in parts:
+        if (room := room - part.tokens) < 0:
+            break
+        kept.append(part)
+    return kept
+
+
+def _statements(text: str) -> list[str]:
+    """Sentences, with what follows a semicolon kept on."""
+    found: list[str] = []
+    for said in sentences(text):
+        if found and found[-1].rstrip(" ").endswith((";", "；")):
+            found[-1] += said
+        else:
+            found.append(said)
+    return found
+
+
+def _sentence(text: str, density: float) -> Part:
+    return Part(text, max(round(len(text) * density), 1), standing(text), tuple(dict.fromkeys(roots(text))))
+
+
+def _framing(conversation: Conversation, span: Span, density: float) -> list[str | Part]:
+    """The sentences that open and close a long text, and any in between with which the user binds the assistant."""
+    text, tokenizer = span.text, conversation.tokenizer
+    head = tokenizer.leading_sentences(text, FRAMING_TOKENS)
+    ending = sentences(tokenizer.tail(text, FRAMING_TOKENS))
+    tail = "".join(ending[1:] or ending)
+    middle = text[len(head) : len(text) - len(tail)]
+    scanned = middle if len(middle) <= _SCANNED else f"{middle[: _SCANNED // 2]}\n{middle[-_SCANNED // 2 :]}"
+    short = [said for said in sentences(scanned) if len(said) * density < _LONGEST_SENTENCE / 4]
+    binding = [f"{said.strip()} … " for said in short if standing(said) > CONSTRAINT + 1.4][:_STATEMENTS_IN_A_PASTE]
+    label = Part(f" {_left_out(Span('prose', middle), language(text))} ", 8)
+    return [*sentences(head), label, *binding, *sentences(tail)]
+
+
+def _left_out(span: Span, tongue: Language) -> str:
+    return _LEFT_OUT[tongue][span.kind].format(len(span.text) if span.kind == "prose" else span.lines)
+
+
+def _label(conversation: Conversation, message: Message, answered_briefly: bool) -> tuple[Part, ...]:
+    text, tokenizer = message.said.strip(), conversation.tokenizer
+    if not text:
+        return ()
+    found = spans(text[:_SCANNED])
+    prose = "\n".join([span.text for span in found if span.kind == "prose"]).strip()
+    label = " ".join(prose.split()) if message.tokens <= LABEL_TOKENS + 4 else _opening(conversation, prose)
+    if answered_briefly and message.tokens > LABEL_TOKENS + 4:
+        if len(items := list_items(prose)) > 1:
+            heads = (tokenizer.head(item.replace("*", ""), _ITEM_TOKENS) for item in items[:10])
+            label += " " + tokenizer.head("; ".join(f"{n}) {head}" for n, head in enumerate(heads, 1)), _OFFER_TOKENS)
+        elif prose.endswith(("?", "？")) and (asked := sentences(prose[-300:])[-1].strip()) not in label:
+            label += f" {asked}"
+    made = [_left_out(span, language(prose)) for span in found if span.kind != "prose"]
+    label = " ".join([label, *made[:2]]).strip()
+    return (Part(label, tokenizer.count(label) + 2),)
+
+
+def _opening(conversation: Conversation, prose: str) -> str:
+    """From the first sentence that says more than "Certainly!"."""
+    said = sentences(prose[:400])
+    if len(said) > 1 and len(said[0].split()) <= _WORDS_OF_A_COURTESY and said[0].rstrip().endswith(("!", "！")):
+        said = said[1:]
+    text = " ".join("".join(said).split())
+    head = conversation.tokenizer.head(text, LABEL_TOKENS - 6)
+    # Half a word or half a number would be a wrong quote.
+    whole = head if head == text or " " not in head[-20:] else head[: head.rindex(" ")]
+    return whole if head == text else whole.rstrip("0123456789.,") + "…"

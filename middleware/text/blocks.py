@@ -1,0 +1,42 @@
+"""Splits a text at its code, tables and logs, which mean nothing in pieces.
+
+It runs on every dropped message, where a full Markdown parser would cost more than the rest of a request.
+"""
+
+import re
+from typing import Literal, NamedTuple
+
+Kind = Literal["prose", "code", "table", "log"]
+
+_LOG_LINE = r"[ \t]{0,8}\[?(?:\d{2,4}[-/:]\d\d[-/:]|[A-Z]{4,8}[\]: ]|at \S+[.(]|File \")[^\n]*+(?:\n|\Z)"
+_BLOCK = re.compile(
+    r"(?P<code>(?P<fence>```++|~~~++)[^\n`]{0,80}\n.*?(?:(?P=fence)|\Z))"
+    r"|^(?P<table>(?:[ \t]{0,8}\|[^\n]*+(?:\n|\Z)){3,})"
+    rf"|^(?P<log>(?:{_LOG_LINE}){{6,}})",
+    re.DOTALL | re.MULTILINE,
+)
+_LIST_ITEM = re.compile(r"^[ \t#*]{0,8}(?:\d\d?[.)、]|[-•*] )[ \t]*(\S[^\n]*)", re.MULTILINE)
+
+
+class Span(NamedTuple):
+    kind: Kind
+    text: str
+
+    @property
+    def lines(self) -> int:
+        return self.text.strip().count("\n") + 1
+
+
+def spans(text: str) -> list[Span]:
+    """Pieces that join back into `text`."""
+    found, start = [], 0
+    for match in _BLOCK.finditer(text) if "\n" in text else ():
+        if match.start() > start:
+            found.append(Span("prose", text[start : match.start()]))
+        found.append(Span("code" if match["code"] else "table" if match["table"] else "log", match.group()))
+        start = match.end()
+    return [*found, Span("prose", text[start:])] if start < len(text) else found
+
+
+def list_items(text: str) -> list[str]:
+    return _LIST_ITEM.findall(text) if "\n" in text else []
