@@ -133,7 +133,7 @@ class Gatherer:
                 return _Served({"similarities": await (await knowledge.retrieval()).similarities(call, need)})
 
     def _opening(self, end: int, summary: Summary | None) -> Prompt | None:
-        return self.plan and opening(self.plan, end, summary)
+        return opening(self.plan, end, summary) if self.plan else None
 
     async def _read_session(self, need: SessionNeed) -> _Served:
         call, sessions = self.call, self.sources.sessions

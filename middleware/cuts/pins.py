@@ -94,13 +94,8 @@ def openers_before(conversation: Conversation, start: int) -> dict[int, str]:
 
 def request_at(conversation: Conversation, turn: int) -> list[int]:
     """The user message at `turn` and those sent just before it: Codex puts a skill after the task."""
-    found = [turn]
-    for index in range(turn - 1, max(conversation.lead, turn - _MOST_SENT_TOGETHER) - 1, -1):
-        if conversation.opens_turn(index):
-            found.append(index)
-        elif conversation.messages[index].role != "system":
-            break
-    return found[::-1]
+    first = max(conversation.request_at(turn), turn - _MOST_SENT_TOGETHER)
+    return [*filter(conversation.opens_turn, range(first, turn)), turn]
 
 
 def _consider(conversation: Conversation, pins: Pins, index: int, reasons: dict[int, str]) -> None:

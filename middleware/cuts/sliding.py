@@ -5,7 +5,8 @@ chain. A limit on turns, where the mode has one, cuts when it is reached before 
 is too large by itself is cut inside, after one of its tool exchanges or between two of its replies.
 
 The first cut writes a whole new prompt to the cache, record and all, before anything is saved. It waits until that adds
-only a small part to the bill so far: under `auto` as far as the budget allows, and otherwise to twice the limit.
+only a small part to the bill so far: under `auto` as far as the budget allows, and under a tight budget to twice
+the limit.
 """
 
 import math
@@ -23,7 +24,7 @@ class Sliding(Policy):
         conversation, edge = self.conversation, cut.edge
         end, turns, turn = len(conversation), conversation.turns, conversation.current_turn
         soft, hard, keep, cause = self._limits(cut)
-        if edge == conversation.lead and (self.room.cautious or self.room.memory.growing):
+        if edge == conversation.lead and (self.room.cautious or self._is_squeezed):
             latest = hard if self.room.cautious else min(hard, 2 * soft)
             while soft < min(latest, conversation.tokens(edge, end)) and not self._first_cut_pays(soft, keep):
                 soft = min(soft + soft // 16 + 1, latest)
@@ -45,6 +46,11 @@ class Sliding(Policy):
         else:
             position = self._position(conversation.cuts, edge, soft - keep, over)
         return Step(position, cause, over_budget or over_mode_limit, self._near(edge, soft), over)
+
+    @property
+    def _is_squeezed(self) -> bool:
+        """The budget has left the window less than its own limit, to make room for a record."""
+        return self.room.memory.growing > 0 and self.room.recent < (self.recent.limit or 0)
 
     def _first_cut_pays(self, soft: int, keep: float) -> bool:
         conversation, memory, prices = self.conversation, self.room.memory, costs.reckoned(self.prices)

@@ -54,7 +54,7 @@ class SummaryLayer(Layer, frozen=True):
             funds = summary_funds(conversation, earlier.cuts, end, room, prices) if cuts and end > start else 0
             return Stretch(start, end, costs.price(prices, tokens, tokens), funds if self.thrifty else None)
 
-        key = (self.name, self.thrifty, scene.origin, scene.key(end), room, prices, cuts[-2:])
+        key = (self.name, self.thrifty, scene.origin, scene.key(end), room, prices, *[cut.start for cut in cuts[-2:]])
         return scene.cached(key, compute, lambda _: 500)
 
     def render(self, scene: Scene, limit: int) -> Block | None:

@@ -137,7 +137,9 @@ def _allot(
     uncut = [(layer.place, tokens) for layer, tokens in shares if not layer.from_history]
     whole = min(whole_until or limit, available - sum(tokens for _, tokens in uncut))
     hard_whole = available - sum(tokens for place, tokens in uncut if place == "memory")
-    hard = available - memory
+    # A record of lower priority lends most of its room to a long tool chain or a large message.
+    lent = sum(tokens for layer, tokens in shares if layer.grows and layer.priority < recent.priority) * 3 // 4
+    hard = available - memory + (0 if recent.truncation == "stub" else lent)
     most = max(
         min(claims[0].roomy, int((available - sum(tokens for _, tokens in uncut) - memory) * _MOST_OF_THE_ROOM)),
         history,
