@@ -375,3 +375,18 @@ async def test_logged_requests_and_files_are_previewed_and_replayed(gateway, com
     for source in (["--db", db], [file]):
         modes = (await command("replay", *source, "--mode", "off,agent", "--budget", 1500, "--json")).modes
         assert modes["off"]["tokens"] == before and modes["agent"]["largest_prompt"] <= 1500
+
+
+async def test_a_subagent_has_a_timeline_of_its_own(gateway):
+    for agent in ({}, {"x-claude-code-agent-id": "a1"}):
+        await gateway.messages(as_request([user("Hi")]), headers={"x-claude-code-session-id": "s", **agent})
+    assert [row["session_id"] for row in await gateway.logs()] == ["s", "s/a1"]
+
+
+async def test_claude_codes_compaction_passes_whole_when_it_follows_tool_results(gateway, upstream):
+    history = [user("Work."), *steps(12)]
+    asked = "CRITICAL: Respond with TEXT ONLY.\n\nYour task is to create a detailed summary of the conversation so far."
+    history[-1]["content"] += [CLAUDE_MD, text_block(asked)]
+    request = {"model": MODEL, "max_tokens": 100, **marked_as_claude_code_does(history, MARK)}
+    await gateway.messages(request, "agent", 2500)
+    assert upstream.last.body == request

@@ -24,7 +24,7 @@ from middleware.wire import CHAT, MESSAGES, RESPONSES
 from middleware.wire.answer import Answer
 from tests.support import anthropic as native
 from tests.support.blocks import as_request
-from tests.support.conversations import chat, prose, system, user
+from tests.support.conversations import chat, prose, requests_of, system, tool_loop, user
 from tests.support.upstream import completion, event, response_object
 
 DASHSCOPE, AZURE = "https://dashscope.aliyuncs.com/compatible-mode/v1", "https://name.openai.azure.com/openai/v1"
@@ -111,6 +111,21 @@ async def test_a_cut_below_a_tier_saves_the_tiers_price(start):
     [row] = await gateway.logs()
     assert row["cost"] == row["prompt_tokens"] + 4 * row["completion_tokens"]
     assert row["baseline_cost"] == pytest.approx(5 * row["tokens_before"] + 20 * row["completion_tokens"], rel=0.01)
+
+
+async def test_an_agent_is_cut_sooner_where_a_long_prompt_costs_more():
+    async def first_cut(prices):
+        modes = {"brief": {"extends": "agent", "layers": {"recent": {"limit": 3000}}}}
+        config = build_config(
+            {"upstream": "http://127.0.0.1:9", "models": {"gpt-4o": {"prices": prices}}, "modes": modes}
+        )
+        offline = Offline(config)
+        for messages in requests_of([user("Work."), *tool_loop(30, words=600, name="run")]):
+            if (await rewritten({"model": "gpt-4o", "messages": messages}, mode="brief", offline=offline)).rewritten:
+                return len(messages)
+        raise AssertionError("never cut")
+
+    assert await first_cut(TIERED) < await first_cut({**TIERED, "tiers": []})
 
 
 @pytest.mark.parametrize(("cached", "baseline"), [(0, 49_500), (49_000, 5400)])

@@ -25,6 +25,8 @@ _SESSION_HEADERS = (
     *("x-openwebui-chat-id", "x-session-affinity", "x-opencode-session", "x-claude-code-session-id"),
     *("thread-id", "session-id", "session_id", "x-conversation-id"),
 )
+# Claude Code's subagents share its session's id.
+_SUBAGENT_HEADER = "x-claude-code-agent-id"
 _MAX_SESSION_ID = 256
 _MAX_BUDGET = 100_000_000
 _MAX_HEADER = 2000
@@ -47,7 +49,7 @@ def read_options(services: Services, request: web.BaseRequest, call: Call) -> No
     named = {name.strip().lower() for name in request.headers.get("Connection", "").split(",")}
     for name, value in request.headers.items():
         lower = name.lower()
-        if lower.startswith("x-context-") or lower == "x-session-id" or lower in _SESSION_HEADERS:
+        if lower.startswith("x-context-") or lower in ("x-session-id", _SUBAGENT_HEADER) or lower in _SESSION_HEADERS:
             own[lower] = value.strip()
         if not (lower in REBUILT or lower in named or lower.startswith("x-context-")):
             call.headers.append((name, value))
@@ -112,6 +114,8 @@ def _read_session(call: Call, own: dict[str, str]) -> None:
         problem = f"X-Session-Id is limited to {_MAX_SESSION_ID} characters."
         raise ClientError(problem, "invalid_session_id", param="X-Session-Id")
     if session := ours or next(filter(None, map(own.get, _SESSION_HEADERS)), None):
+        if not ours and (subagent := own.get(_SUBAGENT_HEADER)):
+            session = f"{session}/{subagent}"
         call.session_id, call.session_is_ours = printable(session[:_MAX_SESSION_ID]), bool(ours)
 
 
