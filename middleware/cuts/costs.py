@@ -50,7 +50,7 @@ def reckoned(prices: Prices) -> Prices:
 
 def price(prices: Prices, tokens: int, shared: int) -> float:
     """Of a prompt whose first `shared` tokens were in the one before."""
-    cached = prices.cacheable(shared)
+    cached, prices = prices.cacheable(shared), prices.at(tokens)
     return cached * prices.read + (tokens - cached) * prices.write
 
 
