@@ -24,6 +24,7 @@ _STRONG_MATCH = 0.25
 _OVERDRAFT = 0.06
 _AHEAD_OF_THINGS = 3
 _SHORT = 40
+_WORTH_A_WIDE_SEARCH = 1000
 
 
 class Recall(Layer, frozen=True):
@@ -78,6 +79,7 @@ class Recall(Layer, frozen=True):
         quotes = _Quotes(scene, index, language, allowed - frame.tokens)
         if index.entries and wording.manner is not Manner.COURTESY:
             latest = lost_context or wording.manner is Manner.REFERS_BACK
+            matched = matched._replace(widely=allowed >= _WORTH_A_WIDE_SEARCH)
             order = rank(index, matched, request, similarities, latest) if quotes.room > 0 else []
             subjects = [] if self.documents_only else subjects_of(conversation, index, matched)
             if order and strength >= _STRONG_MATCH:

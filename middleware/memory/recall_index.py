@@ -1,9 +1,10 @@
 """BM25 over the dropped turns of one branch. Extending it at a cut leaves the old index as it was."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class RecallIndex:
 
     @cached_property
     def has_lines(self) -> bool:
-        return any("\n" in entry.text for entry in self.entries)
+        return any(entry.text.count("\n") > 1 or not entry.whole for entry in self.entries)
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
@@ -113,6 +114,18 @@ class RecallIndex:
         numbers, counts = packed >> _COUNT_BITS, packed & _MAX_COUNT
         gains = bm25.gains(counts, self._norms[numbers], np.array(weights).repeat(holders))
         return np.bincount(numbers, gains, size).astype(np.float64, copy=False), sum(weights)
+
+    def scores_of_each(self, queries: Sequence[Sequence[str]]) -> tuple[Scores, Scores]:
+        """Like `scores` with weights of one, as a row for each query. One pass costs a third of one for each."""
+        size, sizes = len(self.entries), list(map(len, queries))
+        lists = [self.postings[start:end] for start, end in self._spans(chain.from_iterable(queries))]
+        holders = list(map(len, lists))
+        weights, rows = np.array([_rarity(size, count) for count in holders]), np.arange(len(sizes)).repeat(sizes)
+        packed = np.concatenate(lists) & _PLACE
+        numbers = packed >> _COUNT_BITS
+        gains = bm25.gains(packed & _MAX_COUNT, self._norms[numbers], weights.repeat(holders))
+        cells = np.bincount(numbers + size * rows.repeat(holders), gains, size * len(sizes))
+        return cells.astype(np.float64, copy=False).reshape(-1, size), np.bincount(rows, weights).astype(np.float64)
 
     def _spans(self, wanted: Iterable[str]) -> list[list[int]]:
         bounds = [(code & ~_PLACE, code | _PLACE) for code in map(hash, wanted)]

@@ -30,21 +30,21 @@ class Match(NamedTuple):
     scores: Scores
     #: From 0 to 1. It is 1 where one entry holds all of a sentence's words, or a few rare ones.
     strength: float
+    #: Whether to look further, by the rare words of the best entries. That pays only where much can be quoted.
+    widely: bool = True
 
 
 def match(index: RecallIndex, request: Sequence[Sentence]) -> Match:
     """Each sentence is searched alone, so that a preamble does not dilute the one that matters."""
-    best, together, strength = np.zeros(len(index.entries)), np.zeros(len(index.entries)), 0.0
+    if not (request and index.entries):
+        return Match(np.zeros(len(index.entries)), 0.0)
+    each, wholes = index.scores_of_each([sentence.terms for sentence in request])
     any_asks = any(sentence.asks for sentence in request)
-    for sentence in request:
-        scores, whole = index.scores(dict.fromkeys(sentence.terms, 1.0))
-        if top := float(scores.max(initial=0)):
-            weight = _ASIDE if any_asks and not sentence.asks else 1.0
-            np.maximum(best, scores * weight, out=best)
-            together += scores
-            strength = max(strength, weight * min(top / min(whole, _RARE_WORDS * index.rarity(1)), 1.0))
-    if not strength:
-        return Match(best, 0.0)
+    weights = np.array([_ASIDE if any_asks and not sentence.asks else 1.0 for sentence in request])
+    shares = np.minimum(each.max(axis=1) / np.minimum(wholes, _RARE_WORDS * index.rarity(1)), 1.0)
+    if not (strength := float((weights * shares).max())):
+        return Match(each[0], 0.0)
+    best, together = (each * weights[:, None]).max(axis=0), each.sum(axis=0)
     scores = best / best.max() + _TOGETHER / together.max() * together
     return Match(scores / scores.max(), strength)
 
@@ -54,7 +54,7 @@ def rank(
 ) -> list[int]:
     """Entries worth quoting, best first. `latest` favours the last ones: "What did you just say?" shares no word."""
     scores = matched.scores
-    if matched.strength:
+    if matched.strength and matched.widely:
         asked = {term for sentence in request for term in sentence.terms}
         if (related := index.scores(_feedback(index, scores, asked))[0]).any():
             scores = scores + _FEEDBACK_WEIGHT / related.max() * related

@@ -18,6 +18,7 @@ _STATEMENTS_IN_A_PASTE = 3
 _SCANNED = 12_000
 # A short answer such as "the second one" means nothing without what was offered, so that label is longer.
 _SHORT_ANSWER, _OFFER_TOKENS, _ITEM_TOKENS = 16, 70, 8
+_SHORT_LIST, _CHOICE_CHARACTERS = 200, 80
 _WORDS_OF_A_COURTESY = 3
 _LEFT_OUT: dict[Language, dict[Kind, str]] = {
     "en": {
@@ -127,8 +128,10 @@ def _label(conversation: Conversation, message: Message, answered_briefly: bool)
     found = spans(text[:_SCANNED])
     prose = "\n".join([span.text for span in found if span.kind == "prose"]).strip()
     label = " ".join(prose.split()) if message.tokens <= LABEL_TOKENS + 4 else _opening(conversation, prose)
-    if answered_briefly and message.tokens > LABEL_TOKENS + 4:
-        if len(items := list_items(prose)) > 1:
+    items = list_items(prose)
+    offers_choices = len(items) > 1 and message.tokens <= _SHORT_LIST and max(map(len, items)) <= _CHOICE_CHARACTERS
+    if (answered_briefly or offers_choices) and message.tokens > LABEL_TOKENS + 4:
+        if len(items) > 1:
             heads = (tokenizer.head(item.replace("*", ""), _ITEM_TOKENS) for item in items[:10])
             label += " " + tokenizer.head("; ".join(f"{n}) {head}" for n, head in enumerate(heads, 1)), _OFFER_TOKENS)
         elif prose.endswith(("?", "？")) and (asked := sentences(prose[-300:])[-1].strip()) not in label:

@@ -1,16 +1,18 @@
 """What a request's wording says of its need for the past. It moves the allowance; the search is made regardless."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from middleware.history.conversation import Conversation
-from middleware.text.intent import asking_sentences, edges, is_small_talk, refers_back
+from middleware.text.intent import asks, edges, is_small_talk, refers_back
 from middleware.text.sentences import sentences
 from middleware.text.terms import roots
 
 _MAX_SENTENCES = 8
-_ASKS_OF_THE_PAST = re.compile(r"\b(?:did (?:i|we|you|my|our)|(?:have|had|was|were) (?:i|we))\b", re.IGNORECASE)
+_ASKS_OF_THE_PAST = re.compile(r"\b(?:did (?:i|we|you|my|our)|(?:have|had|was|were) (?:i|we))\b")
 
 
 class Manner(Enum):
@@ -27,9 +29,13 @@ class Sentence(NamedTuple):
     asks: bool
 
 
-class Wording(NamedTuple):
+@dataclass(slots=True)
+class Wording:
     manner: Manner
     text: str
+    #: Each sentence, and whether it asks.
+    _said: Sequence[tuple[str, bool]] = ()
+    _sentences: list[Sentence] | None = None
 
     @property
     def reason(self) -> str:
@@ -41,10 +47,11 @@ class Wording(NamedTuple):
 
     def sentences(self) -> list[Sentence]:
         """Those that hold a term. Of many, the first few and the last few."""
-        asking, said = set(asking_sentences(self.text)), [text.strip() for text in sentences(self.text)]
-        found = [Sentence(own, text in asking) for text in said if (own := tuple(dict.fromkeys(roots(text))))]
-        half = _MAX_SENTENCES // 2
-        return found if len(found) <= _MAX_SENTENCES else [*found[:half], *found[-half:]]
+        if self._sentences is None:
+            found = [Sentence(own, asks) for text, asks in self._said if (own := tuple(dict.fromkeys(roots(text))))]
+            half = _MAX_SENTENCES // 2
+            self._sentences = found if len(found) <= _MAX_SENTENCES else [*found[:half], *found[-half:]]
+        return self._sentences
 
 
 def wording_of(conversation: Conversation, turn: int) -> Wording:
@@ -61,11 +68,8 @@ def _read(whole: str) -> Wording:
     text = edges(whole).strip()
     if is_small_talk(text):
         return Wording(Manner.COURTESY, text)
-    manner = (
-        Manner.REFERS_BACK
-        if refers_back(text) or _ASKS_OF_THE_PAST.search(text)
-        else Manner.ASKS
-        if asking_sentences(text)
-        else Manner.PLAIN
-    )
-    return Wording(manner, text)
+    said = [(sentence, asks(sentence)) for sentence in map(str.strip, sentences(text))]
+    asking = " ".join([sentence for sentence, is_asking in said if is_asking]).lower()
+    if refers_back(text) or _ASKS_OF_THE_PAST.search(asking):
+        return Wording(Manner.REFERS_BACK, text, said)
+    return Wording(Manner.ASKS if asking else Manner.PLAIN, text, said)

@@ -74,10 +74,10 @@ def edges(text: str) -> str:
 
 def asking_sentences(text: str) -> list[str]:
     """The sentences that ask for something, with or without a question mark."""
-    return list(filter(_asks, map(str.strip, sentences(edges(text)))))
+    return list(filter(asks, map(str.strip, sentences(edges(text)))))
 
 
-def _asks(sentence: str) -> bool:
+def asks(sentence: str) -> bool:
     lower = sentence.lower()
     if lower.endswith("?") or _OPENS_ASKING.match(lower) or _TURNS_TO_ASKING.search(lower) or _WONDERS.search(lower):
         return True

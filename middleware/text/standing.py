@@ -21,6 +21,13 @@ _BINDS = re.compile(
     r"|请勿|记住|偏好|不超过|以后|今后|从不|我叫|我姓|叫我|我住"
 )
 _ABOUT_THE_USER = re.compile(rf"\b(?:my|our|{_PERSON})\b|我")
+# What users say of themselves lasts, unlike what they want just now.
+_PASSING = (
+    r"need|want|like to|try|look|plan|wonder|think|thought|hop|work|ask|go|see|got|just|appreciate|guess|will|can\b"
+)
+_DESCRIBES = re.compile(
+    rf"\b(?>{_PERSON}) (?!{_PASSING}|not sure|been (?:{_PASSING}))|我们?(?:是|有|平时|一般|通常|一直|从小)"
+)
 _OWNS = re.compile(r"\b(?:my|our)\b|我们?[的家]")
 # A name inside a sentence, a quotation or an address: nothing else can stand in for these.
 _EXACT = re.compile(r"[^\W\d][,:]? (?!I\b)[A-ZÀ-ÞА-Я]|[\"“«「『《@]")
@@ -32,13 +39,13 @@ CORRECTION, CONSTRAINT = 3.0, 2.5
 
 
 def standing(sentence: str) -> float:
-    """From 0 for a plain question, up to about 6."""
+    """From 0 for a plain question, up to about 7."""
     text = sentence[:_SCANNED].strip()
     lower = text.lower().replace("’", "'")
     listed = CORRECTION if _CORRECTS.search(lower) else CONSTRAINT if _BINDS.search(lower) else 0.0
     shape = 0.6 * bool(_DIGIT.search(text)) + 0.4 * bool(_EXACT.search(text))
     if _ABOUT_THE_USER.search(lower):
-        shape += 0.8 if _OWNS.search(lower) else 0.5
+        shape += (0.8 if _OWNS.search(lower) else 0.5) + 0.8 * bool(_DESCRIBES.search(lower))
     # A question has had its answer. It may still state something on the way, so it keeps a part.
     return listed + (shape * 0.6 if text.endswith(_QUESTION_MARKS) else shape + 1)
 
