@@ -21,10 +21,10 @@ from middleware.text.quoting import line
 _REPLY, _GAP = "→", "…"
 # Labels go first, and while any go the user's words may fill this much.
 _WORDS_MAY_FILL = 0.85
-_FRESH, _FRESH_TERMS = 2.5, 4
-_SHARED = 0.25
+_FRESH, _FRESH_TERMS = 5.0, 5
+_SHARED = 0.1
 _FIRST = 2.0
-_LENGTH_POWER = 0.2
+_LENGTH_POWER = 0.4
 _NEWER = 0.15
 
 
