@@ -14,8 +14,8 @@ _CORRECTS = re.compile(
 # A limit or taste of the user's own outlasts an instruction, which is often about the task at hand.
 _IS_LIMITED = re.compile(
     r"\b(?:allerg|intoleran|vegetarian|vegan|diabet|pregnan|disab|dislike|aversion|my name|call me"
-    rf"|(?!i'm not sure){_PERSON}(?: tend to| try to)? (?:\w+n't(?! know| think| understand| remember)|cannot|(?:do )?not?"
-    r"|never|always|prefer|avoid|refuse|hate|rather|only|require|live)\b)"
+    rf"|(?!i'm not sure){_PERSON}(?: tend to| try to)? (?:\w+n't(?! know| think| understand| remember)"
+    r"|cannot|(?:do )?not?|never|always|prefer|avoid|refuse|hate|rather|only|require|live)\b)"
     r"|过敏|忌口|素食|怀孕|不[吃喝]|不?喜欢|讨厌|受不了|只吃|偏好|从不|我叫|我姓|叫我|我住|我们?不能"
 )
 _BINDS = re.compile(
