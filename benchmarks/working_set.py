@@ -1,11 +1,13 @@
 """Plants what an agent needs at random depths in its runs, and counts the later prompts that still hold it.
 
 A thing is needed from eight steps after it was planted to the end of the run. A result that points back needs its
-target at once. It counts only if its first, middle and last lines are all there.
+target at once, and an order needs the old output that it names. A thing counts only if its first,
+middle and last lines are all there.
 """
 
 import asyncio
 import random
+import sys
 from collections import Counter
 from typing import NamedTuple
 
@@ -15,8 +17,20 @@ from tests.support.agent_runs import DIALECTS, SweAgent, TextAgent, busywork, li
 from tests.support.conversations import prose, user
 from tests.support.rules import chat_problem
 
-KINDS = ["User's words", "Answer", "Skill", "Instruction file", "Plan", "Edited file", "Report", "Pointed at"]
+KINDS = [
+    "User's words",
+    "Answer",
+    "Skill",
+    "Instruction file",
+    "Plan",
+    "Edited file",
+    "Report",
+    "Pointed at",
+    "Recalled",
+]
 _GRACE_STEPS = 8
+_SUBJECTS = ["rounding rule", "retry policy", "invoice numbering scheme", "quota formula"]
+_ORDERS = ["Now implement the {}.", "Good. Next, write tests for the {} and run them.", "Apply the {} everywhere"]
 
 
 class Plant(NamedTuple):
@@ -51,10 +65,14 @@ def plants(dialect, chance):
     marks, body = text(300, 1200)
     again = dialect.read_again("src/rates.py")
     yield Plant("Pointed at", marks, [(0, dialect.read("src/rates.py", body)), (chance.randint(5, 40), again)])
+    name, fact = chance.choice(_SUBJECTS), sentence()
+    output = f"{lines(400, fact)}\nThe {name}: {fact}.\n{lines(400, name)}"
+    order = next_task(chance.choice(_ORDERS).format(name), chance)
+    yield Plant("Recalled", [fact], [(0, dialect.shell("make docs", output)), (chance.randint(15, 60), order)])
 
 
 def planted(messages, dialect, chance):
-    """The run with one of each kind in it, and each plant with the number of messages from which it is needed."""
+    """The run with one of each kind in it, and each plant with the requests that need it."""
     starts = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
     starts = [at for at in starts[1:] if _is_output(messages[at - 1])]
     inserts = {}
@@ -68,9 +86,16 @@ def planted(messages, dialect, chance):
     for at, message in enumerate(messages):
         for step, plant in inserts.get(at, ()):
             run += step
-            needs += [(plant, len(run) + 2 * _GRACE_STEPS * (plant.kind != "Pointed at"))] if plant else []
+            needs += [(plant, _needed(plant.kind, len(run)))] if plant else []
         run.append(message)
     return run, needs
+
+
+def _needed(kind, length):
+    """The lengths of the requests that need a plant."""
+    if kind == "Recalled":
+        return range(length, length + 1)
+    return range(length + 2 * _GRACE_STEPS * (kind != "Pointed at"), sys.maxsize)
 
 
 def _is_output(message):
@@ -111,7 +136,7 @@ async def main(options):
                 if prompt.tokens > options.budget:  # the latest result alone is too large, and is never cut
                     over += 1
                     continue
-                for plant in (plant for plant, since in needs if since <= length):
+                for plant in (plant for plant, lengths in needs if length in lengths):
                     needed[plant.kind] += 1
                     held[plant.kind] += all(mark in text for mark in plant.marks)
         shares = " | ".join(f"{held[kind] / needed[kind]:.3f}" if needed[kind] else "" for kind in KINDS)

@@ -51,13 +51,14 @@ rag:
     recall: {limit: 1500, floor: 500, priority: 40, documents_only: true}
 
 agent:
-  description: The task, recent tool exchanges, stubs of old ones, a digest of the oldest.
+  description: The user's words, the working set, recent tool exchanges, stubs of old ones, a digest of the oldest.
   aliases: [tools]
   layers:
     recent: {limit: 32000, roomy: 32000, truncation: stub, drop: 0.9}
+    record: {limit: 16000, floor: 300, priority: 95}
     digest: {limit: 800, floor: 300, priority: 80}
     facts: {limit: 300, floor: 100, priority: 70, speakers: [user, assistant]}
-    recall: {limit: 1500, priority: 40, reserve: false}
+    recall: {limit: 700, priority: 40, reserve: false}
 
 task:
   description: Structured task state, a few recent turns.

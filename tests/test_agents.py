@@ -1,5 +1,6 @@
 """An agent's working set, stubs and digest, through the gateway and a strict upstream."""
 
+import asyncio
 import json
 import random
 from itertools import pairwise
@@ -18,7 +19,6 @@ from tests.support.agent_runs import DIALECTS, CodeMode, Codex, Opencode, Qwen, 
 from tests.support.blocks import as_request, in_parallel
 from tests.support.conversations import assistant, prose, requests_of, system, tool_loop, user
 from tests.support.items import as_items
-from tests.test_promises import rewrite_all
 
 TASK = user("Fix the rounding.")
 every_client = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: type(dialect).__name__)
@@ -37,6 +37,34 @@ async def sent(gateway, upstream, messages, budget=12_000, mode="agent"):
     response = await gateway.chat(messages, mode, budget)
     assert int(response.headers["X-Context-Tokens-After"]) <= budget
     return json.dumps(upstream.last.messages, ensure_ascii=False)
+
+
+def prompts_of(requests, budget):
+    async def run():
+        gateway, bodies = offline(), [dumps({"model": "gpt-4o", "messages": messages}) for messages in requests]
+        return [(await gateway.rewrite(gateway.call("agent", budget), body))[0].prompt for body in bodies]
+
+    return asyncio.run(run())
+
+
+async def test_every_instruction_of_forty_tasks_is_kept(gateway, upstream):
+    agent, chance, messages = Opencode(), random.Random(0), [TASK]
+    said = [f"{prose(40, task)} Keep rule {task}." for task in range(40)]
+    for words in said:
+        messages += [*busy(agent, 3, words), *next_task(words, chance)]
+    text = await sent(gateway, upstream, [*messages, *busy(agent, 30)], 16_000)
+    assert [words for words in said if words not in text] == []
+
+
+@pytest.mark.parametrize(("before", "after"), [(18, 0), (60, 0), (60, 40)], ids=["stubbed", "dropped", "mid-task"])
+async def test_an_order_recalls_old_tool_output(gateway, upstream, before, after):
+    agent, rule = Codex(), "The rounding rule: halves go to the even cent."
+    messages = [user("Look around."), *agent.shell("make docs", f"{lines(500, 0)}\n{rule}\n{lines(500, 1)}")]
+    messages += [*tool_loop(before, 700), assistant("I have looked.")]
+    assert rule not in await sent(gateway, upstream, [*messages, user("Now rename the package.")])
+    assert rule in await sent(
+        gateway, upstream, [*messages, user("Now implement the rounding rule."), *busy(agent, after)]
+    )
 
 
 @every_client
@@ -116,7 +144,7 @@ def test_a_run_of_edits_to_files_that_were_cut_moves_the_prefix_rarely():
     agent = Opencode()
     messages = [TASK, *(message for n in range(24) for message in agent.read(f"f{n}.py", lines(600, n)))]
     messages += [message for n in range(24) for message in agent.edit(f"f{n}.py", "a", "b")]
-    assert len({prompt.shape for prompt in rewrite_all(requests_of(messages)[24:], "agent", 12_000)}) <= 5
+    assert len({prompt.shape for prompt in prompts_of(requests_of(messages)[24:], 12_000)}) <= 5
 
 
 async def test_what_one_huge_result_pushed_out_is_back_on_the_next_step(gateway, upstream):
@@ -155,7 +183,8 @@ async def test_an_old_write_loses_its_bulk_unless_it_is_signed(gateway, upstream
 async def test_a_task_that_ended_in_a_long_reply_is_not_joined_to_the_next(gateway, upstream, mode):
     first = [user("Do X."), *tool_loop(10), assistant(f"X is done. {prose(1500, 0)}")]
     await sent(gateway, upstream, [*first, user("Do Y."), *tool_loop(40)], 2500, mode)
-    assert [rules.text_of(message)[:5] for message in upstream.last.messages[:3]] == ["Do X.", "X is ", "Do Y."]
+    assert [rules.text_of(message)[:5] for message in upstream.last.messages[:2]] == ["Do X.", "X is "]
+    assert "Do Y." in rules.text_of(upstream.last.messages[2])
 
 
 async def test_a_finished_task_is_marked_so_when_even_its_reply_has_no_room(gateway, upstream):
@@ -170,10 +199,7 @@ async def test_a_clients_own_notes_do_not_displace_the_task(gateway, upstream):
     upstream.strict = False
     messages = [TASK, *tool_loop(2), assistant("Done."), task, skill, *tool_loop(30), nag, *tool_loop(60)]
     await sent(gateway, upstream, messages, 4000)
-    assert [rules.text_of(message)[:7] for message in upstream.last.messages[2:4]] == [
-        "Do Y. " + prose(1, 0)[0],
-        "<skill>",
-    ]
+    assert upstream.last.messages[2] == task and skill["content"] in rules.text_of(upstream.last.messages[3])
 
 
 async def test_a_harness_notice_is_output_and_can_be_stubbed(gateway, upstream):
@@ -206,12 +232,12 @@ async def test_with_no_header_the_running_bill_never_passes_the_untouched_one(di
 def test_planted_runs_stay_valid_within_budget_and_the_same_after_a_restart(seed, dialect, budget):
     chance = random.Random(seed)
     requests = requests_of(planted(generated(dialect, chance)[:110], dialect, chance)[0])
-    prompts = rewrite_all(requests, "agent", budget)
+    prompts = prompts_of(requests, budget)
     bodies = [json.loads(prompt.body()) for prompt in prompts]
     for prompt, body in zip(prompts, bodies, strict=True):
         assert rules.chat_problem(body["messages"]) is None
         assert prompt.warnings or rules.prompt_tokens(body) <= budget
-    cold = rewrite_all(requests[::-7], "agent", budget, fresh=True)
+    cold = [prompts_of([request], budget)[0] for request in requests[::-7]]
     assert [json.loads(prompt.body()) for prompt in cold] == bodies[::-7]
     for (earlier, before), (later, after) in pairwise(zip(prompts, bodies, strict=True)):
         if earlier.shape == later.shape and earlier.volatile is later.volatile is None:

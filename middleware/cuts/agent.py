@@ -11,14 +11,17 @@ out. A result that points back at something removed gets that text in place, whi
 """
 
 from bisect import bisect_left, bisect_right
+from itertools import accumulate
 from typing import NamedTuple
 
 from middleware.cuts import stubs
+from middleware.cuts.costs import LABEL_TOKENS, PASTED_TOKENS
 from middleware.cuts.layout import Layout
 from middleware.cuts.pins import request_at
 from middleware.cuts.policy import AT_BUDGET, Cut, Policy, Step
 from middleware.cuts.window import Head, Window
 from middleware.cuts.working_set import Item, Kind, WorkingSet, working_set
+from middleware.history.conversation import Conversation
 from middleware.wire.message import Message
 
 _AT_LIMIT = "older than a cut made at the mode's history limit"
@@ -27,10 +30,14 @@ _REPEATED = "given the removed output that it points back to"
 _STEPS_BETWEEN_RESTORES = 8
 # Of the room. Recent steps and stubs fill it no further, so that the next cut is far off.
 _FULLEST = 0.6
+# Left free for recall, which would otherwise shrink, and move the prefix, as the room fills.
+_SPARED = 0.05
 _STUB_SHARE = 0.15
 # An item that the latest exchange relies on may take nearly all of it.
 _RELIED_ON_SHARE = 0.95
 _ROOMY_SPAN = 32_000
+# Around a turn in the record: its number, and perhaps a chapter's delimiters or the heading.
+_RECORD_FRAMING, _RECORD_HEADING = 20, 50
 
 
 class _Declined(NamedTuple):
@@ -52,7 +59,7 @@ class Agent(Policy):
         hard = self._hard(cut) - (cut.head.tokens if cut.head else 0)
         forced = self._passes(cut, hard)
         restoring = self._restoring(cut, min(forced + 1, end))
-        limit = self.room.recent - cut.head.tokens if cut.head else self.room.whole
+        limit = self._recent(cut.edge) - cut.head.tokens if cut.head else self.room.whole
         chosen = self._chosen(cut, limit, restoring.head.seen - 1 if restoring and restoring.head else forced)
         if (made := chosen or restoring) is None and forced < end:
             made = self._cut(cut, forced + 1, AT_BUDGET)
@@ -71,7 +78,7 @@ class Agent(Policy):
     def forms(self, window: Window) -> dict[int, tuple[Message, str]]:
         if window.head is None:
             return super().forms(window)
-        repeats = self._repeats(Cut(window.start, window.edge, window.cause, window.head))
+        repeats = self._repeats(Cut(window.start, window.edge, window.cause, head=window.head))
         return window.head.forms | {index: (form, _REPEATED) for index, form in repeats.items()}
 
     @property
@@ -79,10 +86,21 @@ class Agent(Policy):
         return working_set(self.conversation, self.recent.tools)
 
     def _hard(self, cut: Cut) -> int:
-        return self.room.hard if cut.head else self.room.hard_whole
+        return cut.head.room if cut.head else self.room.hard_whole
+
+    def _unrecorded(self, position: int) -> int:
+        """The part of the record's room that the messages before `position` leave free. In most runs that is all."""
+        conversation = self.conversation
+
+        def advance(known: list[int], start: int) -> list[int]:
+            sizes = (_in_the_record(conversation, index) for index in range(start, len(conversation)))
+            return [*known[:-1], *accumulate(sizes, initial=known[-1])]
+
+        recorded = conversation.fold("recorded by an agent", [0], advance)[position]
+        return max(self.room.memory.growing - recorded, 0)
 
     def _pins_fill_the_room(self, edge: int) -> bool:
-        return self.pinned.tokens_before(edge) > self.room.hard
+        return self.pinned.tokens_before(edge) > self.room.hard + self._unrecorded(edge)
 
     def _sent(self, cut: Cut, end: int) -> int:
         added = sum(tokens for index, tokens in self._added(cut) if index < end)
@@ -149,10 +167,12 @@ class Agent(Policy):
     def _decline(self, declined: _Declined) -> None:
         self.conversation.remember((_Declined, self.recent, self.room, self.prices), declined)
 
+    def _recent(self, position: int) -> int:
+        return min(self.room.recent + self._unrecorded(position), self._own)
+
     @property
-    def _span(self) -> int:
-        """The room that the shares are taken of."""
-        return min(self.room.hard, max(self.room.recent, _ROOMY_SPAN))
+    def _own(self) -> int:
+        return (self.room.cautious and self.recent.roomy) or self.recent.limit or self.room.hard_whole
 
     def _last_edge(self, cut: Cut, seen: int) -> int:
         """The latest request and the latest tool exchange are never cut."""
@@ -166,14 +186,14 @@ class Agent(Policy):
         return max(cuts[found - 1] if found else 0, cut.edge)
 
     def _cut(self, cut: Cut, seen: int, cause: str) -> Cut:
-        conversation, known, hard = self.conversation, self._known, self.room.hard
-        edge = self._last_edge(cut, seen)
+        conversation, known, edge = self.conversation, self._known, self._last_edge(cut, seen)
+        hard = self.room.hard + self._unrecorded(edge)
         layout = Layout(conversation, self.recent, self.pinned, known, edge, seen)
         if self._pins_fill_the_room(edge):
-            return Cut(edge, edge, AT_BUDGET, layout.head(crowded=False))
+            return Cut(edge, edge, AT_BUDGET, seen - 1, layout.head(hard, crowded=False))
         latest = conversation.tokens(edge, seen)
         required = layout.tokens - latest
-        span, crowded = self._span - required, False
+        span, crowded = min(hard, max(self._own, _ROOMY_SPAN)) - required, False
         relied_on = known.relied_on_between(edge, seen)
         for item in known.at(seen):
             share = item.kind.share
@@ -186,13 +206,20 @@ class Agent(Policy):
         fullest = min(required + latest + _FULLEST * span, hard)
         if cause == _AT_LIMIT and self.room.cautious:
             fullest = min(fullest, self._affordable(cut, seen))
-        room = min(self.room.recent, span)
+        room = min(self._recent(edge), span)
         layout.keep_whole(cut.edge, min(layout.tokens + (1 - self.recent.drop) * room, fullest))
         allowed = _STUB_SHARE * room
         # While the stubs fit, the start stays, and the digest and the older stubs stay cached.
         stay = layout.stubs_fit(cut.start, min(layout.tokens + allowed, fullest))
         layout.keep_stubs(cut.start, min(layout.tokens + (allowed if stay else allowed / 2), fullest))
-        made = Cut(layout.start, layout.edge, cause, seen - 1, layout.head(crowded))
+        spared = int(_SPARED * hard)
+        made = Cut(
+            layout.start,
+            layout.edge,
+            cause,
+            seen - 1,
+            layout.head(hard - spared if layout.tokens < hard - 2 * spared else hard, crowded),
+        )
         assert made.head is not None
         saved = self._savings(cut, seen) + self._untouched(seen) - self._price(made, seen)
         return made._replace(head=made.head._replace(saved=saved))
@@ -244,7 +271,15 @@ class Agent(Policy):
 
     def _memory(self, start: int) -> int:
         """At most what the layers add for the messages before `start`."""
-        return 0 if start == self.conversation.lead else self.room.hard_whole - self.room.hard
+        return 0 if start == self.conversation.lead else self.room.hard_whole - self.room.hard - self._unrecorded(start)
+
+
+def _in_the_record(conversation: Conversation, index: int) -> int:
+    """A generous guess for a turn's request and the label of the reply before it."""
+    if not conversation.opens_turn(index) or index == conversation.turns[0]:  # the first is pinned
+        return 0
+    words = min(conversation.messages[index].tokens, 2 * PASTED_TOKENS)
+    return words + LABEL_TOKENS + _RECORD_FRAMING + _RECORD_HEADING * (index == conversation.turns[1])
 
 
 def _at(indexes: list[int], number: int, default: int) -> int:

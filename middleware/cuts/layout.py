@@ -82,7 +82,7 @@ class Layout:
                 return False
         return True
 
-    def head(self, crowded: bool) -> Head:
+    def head(self, room: int, crowded: bool) -> Head:
         conversation, messages = self._conversation, self._conversation.messages
         reasons = self._reasons | self._pinned.before(conversation, self.start)
         carried = {index: reasons[index] for index in sorted(self._forms) if index < self.start}
@@ -92,7 +92,7 @@ class Layout:
             if index < self.edge and form is not messages[index]
         }
         tokens = self.tokens - conversation.tokens(self.edge, self.seen)
-        return Head(self.seen, tokens, carried, forms, frozenset(self._whole), crowded, self._recent.tools)
+        return Head(self.seen, tokens, room, carried, forms, frozenset(self._whole), crowded, self._recent.tools)
 
     def _put(self, forms: dict[int, Message], limit: float) -> bool:
         more = sum(form.tokens - (self._forms[i].tokens if i in self._forms else 0) for i, form in forms.items())

@@ -44,6 +44,8 @@ class Head(NamedTuple):
     #: How many messages the cut took into account.
     seen: int
     tokens: int
+    #: What history may reach before the next cut is forced.
+    room: int
     #: Messages before the cut's start that stay, with the reason.
     carried: dict[int, str]
     #: Messages that stay in a shorter form, with the reason.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from middleware.history.conversation import Conversation
 from middleware.steps import shapes
 from middleware.steps.tools import ToolNames
-from middleware.steps.uses import TEXT, Place, Use, uses_in
+from middleware.steps.uses import TEXT, Place, Use, results_of, uses_in
 
 _MAX_OF_A_KIND = 100
 _MAX_LOOKBACK = 400
@@ -68,6 +68,8 @@ class WorkingSet:
     relied_on: list[Item] = field(default_factory=list)
     #: Each result that points back, with its target.
     pointers: dict[Place, Place] = field(default_factory=dict)
+    #: Each result message whose call was made again, with the message that brought the newer output.
+    outdated: dict[int, int] = field(default_factory=dict)
     #: By file name.
     _reads: dict[str, tuple[_Read, ...]] = field(default_factory=dict)
     _outputs: dict[Hashable, Place] = field(default_factory=dict)
@@ -91,7 +93,8 @@ class WorkingSet:
     def extended(self, conversation: Conversation, start: int, names: ToolNames) -> "WorkingSet":
         longer = WorkingSet(
             {kind: items.copy() for kind, items in self.items.items()},
-            *(self.relied_on.copy(), self.pointers.copy(), self._reads.copy(), self._outputs.copy(), self._plan),
+            *(self.relied_on.copy(), self.pointers.copy(), self.outdated.copy()),
+            *(self._reads.copy(), self._outputs.copy(), self._plan),
         )
         for index in range(max(start, conversation.lead), len(conversation)):
             if conversation.is_result(index):
@@ -125,7 +128,10 @@ class WorkingSet:
             self.pointers[use.result] = target
             self.relied_on.append(self._add(index, Kind.TARGET, target, target)._replace(pointer=use.result))
             return
-        self._outputs[action.tool, action.subject] = use.result
+        same = action.tool, "" if "plan" in purposes else action.subject
+        if (earlier := self._outputs.get(same)) and len(results_of(conversation.messages[earlier.message])) == 1:
+            self.outdated[earlier.message] = index
+        self._outputs[same] = use.result
         if "ask" in purposes or (shapes.is_answer(output) and not action.reads):
             self._add(index, Kind.ANSWER, use.result, use.call, use.result)
         for text in shapes.attached_instructions(output):

@@ -4,6 +4,7 @@ from itertools import compress
 from middleware.cuts.reduce import gist
 from middleware.cuts.stubs import last_lines
 from middleware.layers.base import Block, Layer, block_size, fitting
+from middleware.layers.record import RecordLayer
 from middleware.layers.scene import Scene
 from middleware.steps.action import Action
 from middleware.steps.shapes import points_back
@@ -31,7 +32,15 @@ class Digest(Layer, frozen=True):
     }
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        key = (self, limit, scene.origin, scene.key(scene.window.start), tuple(scene.carried), _tools(scene))
+        key = (
+            self,
+            limit,
+            scene.origin,
+            scene.key(scene.window.start),
+            tuple(scene.carried),
+            _tools(scene),
+            *scene.shares,
+        )
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
@@ -50,6 +59,8 @@ class Digest(Layer, frozen=True):
                 continue
             results = filter(conversation.is_result, unit)
             if not (uses := [use for index in results for use in uses_in(conversation, index, _tools(scene))]):
+                if RecordLayer.name in scene.shares:
+                    continue
                 who = user if conversation.opens_turn(end) else assistant
                 lines[Place(end)] = line(f"{who}: {gist(conversation, conversation.messages[unit[-1]].text, 60)}")
             for use in reversed(uses):

@@ -3,6 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from middleware.cuts.working_set import working_set
 from middleware.layers.base import Block, Layer, speaker_label
 from middleware.layers.decisions import Recalled, Skipped
 from middleware.layers.needs import Need, SimilarityNeed
@@ -23,6 +24,7 @@ _STRONG_MATCH = 0.25
 # A thing that was made is of no use in part, so it may overdraw the allowance by this share of the bill so far.
 _OVERDRAFT = 0.06
 _AHEAD_OF_THINGS = 3
+_CLOSE_MATCH = 0.3
 _SHORT = 40
 _WORTH_A_WIDE_SEARCH = 700
 
@@ -81,6 +83,11 @@ class Recall(Layer, frozen=True):
             latest = lost_context or wording.manner is Manner.REFERS_BACK
             matched = matched._replace(widely=allowed >= _WORTH_A_WIDE_SEARCH)
             order = rank(index, matched, request, similarities, latest) if quotes.room > 0 else []
+            if scene.window.head:
+                # Neighbouring steps say little of each other, so in a run the matches themselves come first.
+                best = sorted(order, key=lambda number: -matched.scores[number])
+                quotes.add([number for number in best if matched.scores[number] > _CLOSE_MATCH], quotes.room)
+                order = order if latest or similarities is not None else []
             subjects = [] if self.documents_only else subjects_of(conversation, index, matched)
             if order and strength >= _STRONG_MATCH:
                 quotes.make_room_for(order[0], most - frame.tokens)
@@ -111,7 +118,12 @@ class Recall(Layer, frozen=True):
         allowed = purse.allowance * min(strength / _FULL_MATCH[wording.manner], 1) ** 2
         credit = _OVERDRAFT * purse.untouched
         most = max(spare, min(credit, purse.saved) if cautious else credit)
-        if wording.manner is Manner.REFERS_BACK:
+        if scene.window.head:
+            # The next turn drops this text, and so pays again for the whole tool loop: a weak match is not worth that.
+            # A strong one is then read from the cache by every step.
+            wanted = strength >= _STRONG_MATCH or wording.manner is Manner.REFERS_BACK
+            allowed = most = (min(limit, most) if cautious else limit) if wanted else 0
+        elif wording.manner is Manner.REFERS_BACK:
             allowed = max(allowed, min(_A_FEW_TURNS, most))
         elif strength >= _STRONG_MATCH:
             allowed = max(allowed, min(max(spare / 3, _ONE_TURN), _A_FEW_TURNS, most))
@@ -119,8 +131,11 @@ class Recall(Layer, frozen=True):
 
 
 def _may_search(scene: Scene) -> bool:
-    """A turn that is cut inside has the better claim to the room."""
-    return scene.window.start <= scene.conversation.current_turn
+    """A turn that is cut inside has the better claim to the room. An agent's cuts leave some free."""
+    conversation = scene.conversation
+    if scene.window.head:
+        return conversation.request_at(conversation.current_turn) > conversation.turns[0]
+    return scene.window.start <= conversation.current_turn
 
 
 def _leans_on_the_past(scene: Scene, wording: Wording) -> bool:
@@ -206,7 +221,14 @@ class _Quotes:
 
     def _lacks(self, message: int, text: str) -> bool:
         scene = self.scene
-        if message >= scene.window.start:
+        if head := scene.window.head:
+            turn = scene.conversation.current_turn
+            outdated = working_set(scene.conversation, head.tools).outdated.get(message, turn) < turn
+            if outdated or not scene.origin <= message < min(scene.window.edge, turn):
+                return False
+            if message >= scene.window.start or message in scene.carried:
+                return message in head.forms and text not in head.forms[message][0].text
+        elif message >= scene.window.start:
             return message < scene.window.edge and scene.conversation.is_result(message)  # a stub
         return message >= scene.origin and not scene.shows(message, text)
 
