@@ -1,7 +1,7 @@
 """Drives real Codex, opencode and Qwen Code through the gateway, against a scripted model on loopback.
 
 The clients run commands with no sandbox and try to reach their makers, so this starts itself again in a network
-namespace that has only loopback. It needs Linux, `unshare` and `ip`, and the clients on PATH.
+namespace that has only loopback. It needs Linux, and `unshare`, `ip`, `rg` and the clients on PATH.
 """
 
 import argparse

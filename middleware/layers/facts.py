@@ -22,7 +22,8 @@ class Facts(Layer, frozen=True):
     speakers: tuple[Speaker, ...] = EVERYONE
 
     def render(self, scene: Scene, limit: int) -> Block | None:
-        key = (self, limit, scene.key(scene.window.start), tuple(scene.carried), scene.quoted_key())
+        window = scene.window
+        key = (self, limit, window.start, scene.key(window.edge), tuple(scene.carried), scene.quoted_key())
         return scene.cached(key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
