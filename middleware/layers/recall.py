@@ -85,8 +85,10 @@ class Recall(Layer, frozen=True):
             order = rank(index, matched, request, similarities, latest) if quotes.room > 0 else []
             if scene.window.head:
                 # Neighbouring steps say little of each other, so in a run the matches themselves come first.
-                best = sorted(order, key=lambda number: -matched.scores[number])
-                quotes.add([number for number in best if matched.scores[number] > _CLOSE_MATCH], quotes.room)
+                earlier = [number for number in order if index.entries[number].message < conversation.current_turn]
+                best = sorted(earlier, key=lambda number: -matched.scores[number])
+                least = _CLOSE_MATCH * matched.scores[best[0]] if best else 0
+                quotes.add([number for number in best if matched.scores[number] > least], quotes.room)
                 order = order if latest or similarities is not None else []
             subjects = [] if self.documents_only else subjects_of(conversation, index, matched)
             if order and strength >= _STRONG_MATCH:
@@ -148,6 +150,8 @@ def _lost_context(scene: Scene, wording: Wording) -> bool:
     """The reply that this request answers was dropped."""
     conversation = scene.conversation
     opening = conversation.request_at(conversation.current_turn)
+    if scene.window.head and opening - 1 in scene.carried:
+        return False
     return scene.origin < opening <= scene.window.start and not scene.gathered.new_topic
 
 
