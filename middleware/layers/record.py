@@ -49,7 +49,11 @@ class RecordLayer(Layer, frozen=True):
                 break
         if done > 1:
             scene.derived.discard(key(done - 1))  # the one before this cut stays, for the summary call to repeat
-        return self._shown(self._recorder(scene, room, ends).extended(record, ends[done:]))
+        recorder = self._recorder(scene, room, ends)
+        if done < len(ends) - 1:
+            record = recorder.extended(record, ends[done:-1])
+            scene.cached(key(len(ends) - 1), lambda: self._shown(record), _size)
+        return self._shown(recorder.extended(record, ends[-1:]))
 
     def _recorder(self, scene: Scene, room: int, ends: tuple[int, ...]) -> Recorder:
         frame = self.frame(scene, scene.conversation.language(ends[0]))
