@@ -7,12 +7,12 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, FunctionElement, LargeBinary, Select, exists, literal, or_, select
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy import ColumnElement, FromClause, LargeBinary, Select, exists, select
 
+from gateway.reports.matching import matches
 from gateway.store.database import Database, utc
 from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
+from gateway.store.outcome import failed
 from gateway.store.schema import feedback, logs, meta, model_calls
 from gateway.store.writer import DROPPED, UNREWRITTEN
 from middleware.codec import Json, printable
@@ -25,24 +25,13 @@ PUBLIC_COLUMNS = [
     feedback.c.comment,
 ]
 RATED_LOGS = logs.outerjoin(feedback, RATES_REQUEST)
-_STATUS_CLASSES = {"ok": (0, 399), "error": (400, 999), "2xx": (200, 299), "4xx": (400, 499), "5xx": (500, 599)}
+_STATUS_CLASSES = {"2xx": (200, 299), "4xx": (400, 499), "5xx": (500, 599)}
+_STATUS_WORDS = ("ok", "error", *_STATUS_CLASSES)
 _RATINGS = {"good": (GOOD,), "bad": (BAD,), "any": (GOOD, BAD)}
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _MAX_FILTER = 500
 _LATEST_SECONDS = 1 << 36
 _PAGE = 500
-
-
-class _Contains(FunctionElement[bool]):
-    """ILIKE. For SQLite, whose LIKE ignores case already, SQLAlchemy's own copies every text to lower case."""
-
-    inherit_cache = True
-
-
-@compiles(_Contains)
-def _like(element: _Contains, compiler: SQLCompiler, **options: Any) -> str:
-    text, pattern = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{text} {'LIKE' if compiler.dialect.name == 'sqlite' else 'ILIKE'} {pattern} ESCAPE '/'"
 
 
 @dataclass(frozen=True)
@@ -51,12 +40,12 @@ class LogFilter:
     tenant: str | None = None
     model: str | None = None
     mode: str | None = None
-    #: A code, or one of `_STATUS_CLASSES`.
+    #: A code, or one of `_STATUS_WORDS`.
     status: int | str | None = None
     since: datetime | None = None
     until: datetime | None = None
     feedback: str | None = None
-    #: Text in the question, the error or the session's id.
+    #: Words in the question, the error or the session's id.
     search: str | None = None
 
     @classmethod
@@ -75,7 +64,9 @@ class LogFilter:
         row = table.c
         equal = {"conversation_id": self.session, "tenant": self.tenant, "model": self.model, "mode": self.mode}
         found = [row[name] == value for name, value in equal.items() if value is not None]
-        if isinstance(self.status, str):
+        if self.status in ("ok", "error"):
+            found.append(failed(table) if self.status == "error" else ~failed(table))
+        elif isinstance(self.status, str):
             found.append(row.status.between(*_STATUS_CLASSES[self.status]))
         elif self.status is not None:
             found.append(row.status == self.status)
@@ -90,18 +81,16 @@ class LogFilter:
                 found.append(row.request_id.in_(select(rated.c.request_id).where(wanted)))
             found.append(exists().where(wanted, rated.c.request_id == row.request_id, rated.c.tenant == row.tenant))
         if self.search:
-            texts = (row.question, row.error, row.session_id)
-            pattern = literal("%" + re.sub("[%_/]", r"/\g<0>", self.search) + "%")
-            found.append(or_(*(_Contains(column, pattern) for column in texts)))
+            found.append(matches(self.search, (row.question, row.error, row.session_id)))
         return found
 
 
 def _read_filter(name: str, text: str) -> Any:
     word = text.lower()
     if name == "status":
-        if not (word in _STATUS_CLASSES or re.fullmatch("[1-5][0-9][0-9]", word)):
-            raise _bad_filter(name, f"a code such as 429, or one of {', '.join(_STATUS_CLASSES)}", text)
-        return word if word in _STATUS_CLASSES else int(word)
+        if not (word in _STATUS_WORDS or re.fullmatch("[1-5][0-9][0-9]", word)):
+            raise _bad_filter(name, f"a code such as 429, or one of {', '.join(_STATUS_WORDS)}", text)
+        return word if word in _STATUS_WORDS else int(word)
     if name == "feedback" and word not in _RATINGS:
         raise _bad_filter(name, f"one of {', '.join(_RATINGS)}", text)
     if name in ("since", "until"):
