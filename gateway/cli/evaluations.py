@@ -1,13 +1,12 @@
 """What `eval` runs, prints and writes."""
 
-import json
 import sys
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gateway.cli import display
-from gateway.cli.runs import Run, print_lines, print_tables, progress, steps
+from gateway.cli.runs import RESULTS, Run, print_lines, print_tables, progress, steps, write_report, writing_to
 from gateway.errors import UsageError
 from gateway.evaluation.cases import Suite
 from gateway.evaluation.live import Journal, open_live
@@ -17,7 +16,7 @@ from gateway.evaluation.tally import Tally
 from middleware.codec import Json
 from middleware.routing.modes import AUTO
 
-_RESULTS, _REPORT, _REPLIES = "results.json", "report.html", "replies.jsonl"
+_REPLIES = "replies.jsonl"
 _OLDER_BASELINE = (
     "The baseline was measured without `quotes` and `rubric`, and so was this run. "
     "To use them, make a new one from a run without --baseline."
@@ -42,20 +41,15 @@ async def show_evaluation(
         raise UsageError("--min-score needs --model: without one there are no answers to score.")
     as_written = suite
     if baseline:
-        if baseline.resolve() == (out / _RESULTS).resolve():
+        if baseline.resolve() == (out / RESULTS).resolve():
             raise UsageError(f"This run would overwrite its baseline. Copy {baseline} elsewhere, or change --out.")
         earlier, suite = read_baseline(baseline, suite, modes)
         gates = replace(gates, baseline=earlier)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
+    with writing_to(out):
         results = await _measure(run, suite, asking, out, modes)
-        results["notes"] += [] if suite is as_written else [_OLDER_BASELINE]
-        results["failures"] = gates.failures(results)
-        text = json.dumps(results, ensure_ascii=False, indent=1)
-        (out / _RESULTS).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-        (out / _REPORT).write_text(render_report(results), encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write to {error.filename or out}: {error.strerror}. Choose another --out.") from None
+    results["notes"] += [] if suite is as_written else [_OLDER_BASELINE]
+    results["failures"] = gates.failures(results)
+    written = write_report(out, results, render_report(results))
 
     if run.as_json:
         display.print_json(results)
@@ -63,7 +57,7 @@ async def show_evaluation(
         budget = f" Budget: {results['budget']:,} tokens." if results["budget"] else ""
         cases = f" Cases: {scored:,}." if (scored := len(results["items"][modes[0]])) else ""
         print_lines([f"Conversations: {len(suite.cases):,}.{cases}{budget}"])
-        print_tables(tables(results), [*results["notes"], f"Wrote {out / _REPORT} and {out / _RESULTS}."])
+        print_tables(tables(results), [*results["notes"], written])
     for failure in results["failures"]:
         print(f"Failed: {display.plain(failure)}", file=sys.stderr)
     return not results["failures"]

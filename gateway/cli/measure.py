@@ -28,6 +28,7 @@ def replay(
     limit: Annotated[
         int | None, option("--limit", "The latest logged requests (default 1,000), or a file's first lines.", min=1)
     ] = None,
+    out: Annotated[Path | None, option("--out", "The folder for the report (default replay-report).")] = None,
     as_model: AsModel = None,
     collection: Collections = None,
     as_json: AsJson = False,
@@ -41,7 +42,7 @@ def replay(
     from gateway.reports.queries import LogFilter
 
     run = Run(load_config(config, db=db), mode, budget, as_model, collection, as_json)
-    asyncio.run(show_replay(run, file, LogFilter(session=session, tenant=tenant), limit))
+    asyncio.run(show_replay(run, file, LogFilter(session=session, tenant=tenant), limit, out))
 
 
 @app.command("eval")
@@ -98,6 +99,7 @@ def tune(
     ] = None,
     limit: Limit = None,
     questions: Questions = None,
+    out: Annotated[Path | None, option("--out", "The folder for the report (default tune-report).")] = None,
     as_model: AsModel = None,
     collection: Collections = None,
     as_json: AsJson = False,
@@ -111,7 +113,7 @@ def tune(
     from gateway.evaluation.cases import read_suite
 
     run = Run(load_config(config, db=db), None, None, as_model, collection, as_json)
-    asyncio.run(show_tuning(run, read_suite(file).first(limit, questions), extends, budgets, name, min_kept))
+    asyncio.run(show_tuning(run, read_suite(file).first(limit, questions), extends, budgets, name, min_kept, out))
 
 
 @app.command()

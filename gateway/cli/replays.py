@@ -1,14 +1,16 @@
 """What `replay` and `export-cases` run and print."""
 
 import sys
+from pathlib import Path
 
 from gateway.cli import display
-from gateway.cli.runs import Run, print_lines, print_tables, progress, steps
+from gateway.cli.runs import Run, offer_report, print_lines, print_tables, progress, steps
 from gateway.config import Config
 from gateway.engine.services import open_database
 from gateway.errors import UsageError
 from gateway.evaluation.cases import read_suite
 from gateway.evaluation.logged import as_case, logged_conversations, replay_logged
+from gateway.evaluation.report import render_page
 from gateway.evaluation.results import PLACEHOLDER, traffic_notes, traffic_table
 from gateway.evaluation.tally import Tally
 from gateway.reports.queries import LogFilter, badly_rated
@@ -17,7 +19,7 @@ from middleware.codec import dumps
 _LOGGED_REQUESTS = 1000
 
 
-async def show_replay(run: Run, file: str | None, which: LogFilter, limit: int | None) -> None:
+async def show_replay(run: Run, file: str | None, which: LogFilter, limit: int | None, out: Path | None = None) -> None:
     tallies = [Tally(mode, run.budget) for mode in run.modes(mode.name for mode in run.config.modes)]
     quoted = False
     if file is None:
@@ -34,11 +36,17 @@ async def show_replay(run: Run, file: str | None, which: LogFilter, limit: int |
     modes = [tally.traffic() | ({"kept": tally.quality()["kept"]} if quoted else {}) for tally in tallies]
     conversations = len(tallies[0].bills)
     notes = [PLACEHOLDER, *traffic_notes(modes)]
+    results = {"conversations": conversations, "notes": notes, "modes": modes}
+    about = [f"Conversations: {conversations:,}", f"Requests: {modes[0]['requests']:,}"]
+    about.append(f"Tokens untouched: {modes[0]['untouched_tokens']:,}")
+    page = render_page(
+        f"Replay of {file or 'the logged traffic'}", about, modes, [traffic_table("Modes", modes)], notes
+    )
+    written = offer_report(out, "replay-report", results, page)
     if run.as_json:
-        return display.print_json({"conversations": conversations, "notes": notes, "modes": modes})
-    sizes = f"Conversations: {conversations:,}. Requests: {modes[0]['requests']:,}."
-    print_lines([f"{sizes} Tokens untouched: {modes[0]['untouched_tokens']:,}."])
-    return print_tables([traffic_table("", modes)], notes)
+        return display.print_json(results)
+    print_lines([". ".join(about) + "."])
+    return print_tables([traffic_table("", modes)], [*notes, written])
 
 
 async def _replay_log(run: Run, which: LogFilter, limit: int, tallies: list[Tally]) -> None:

@@ -1,8 +1,10 @@
 """What `replay`, `eval` and `tune` share: their common options, progress and tables."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -10,11 +12,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from gateway.cli import display
 from gateway.config import Config
+from gateway.errors import UsageError
 from gateway.evaluation.bench import Bench, open_bench
 from gateway.evaluation.cases import Suite
 from gateway.evaluation.live import Live
 from gateway.evaluation.results import Table
+from middleware.codec import Json
 
+RESULTS, _REPORT = "results.json", "report.html"
 _GAP = 3
 
 
@@ -62,6 +67,34 @@ def progress(title: str, total: int, logged: bool = False) -> Iterator[Callable[
                 errors.print(f"{title}: {done} of {total}")
 
         yield advance
+
+
+def write_report(out: Path, results: Json, page: str) -> str:
+    """Returns a line that says so."""
+    text = json.dumps(results, ensure_ascii=False, indent=1)
+    with writing_to(out):
+        (out / RESULTS).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+        (out / _REPORT).write_text(page, encoding="utf-8")
+    return f"Wrote {out / _REPORT} and {out / RESULTS}."
+
+
+@contextmanager
+def writing_to(out: Path) -> Iterator[None]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write to {error.filename or out}: {error.strerror}. Choose another --out.") from None
+
+
+def offer_report(out: Path | None, default: str, results: Json, page: str) -> str:
+    """Unless a folder was named, one that cannot be written does not take the printed result with it."""
+    try:
+        return write_report(out or Path(default), results, page)
+    except UsageError as error:
+        if out:
+            raise
+        return str(error)
 
 
 def print_tables(tables: Iterable[Table], notes: Iterable[str]) -> None:

@@ -3,25 +3,34 @@
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from gateway.cli import display
-from gateway.cli.runs import Run, listed, print_tables, progress, steps
+from gateway.cli.runs import Run, listed, offer_report, print_tables, progress, steps
 from gateway.errors import UsageError
 from gateway.evaluation import tuning
 from gateway.evaluation.bench import changed
 from gateway.evaluation.cases import Suite
+from gateway.evaluation.report import render_page
 from gateway.evaluation.results import LOSS, PLACEHOLDER, Table, percent, ratio, whole
 from gateway.evaluation.slots import PLUMBING
 from gateway.evaluation.tally import Tally
 from gateway.evaluation.tuning import Trial
 from gateway.upstream.tokenizers import load_tokenizer
+from middleware.codec import Json
 from middleware.routing.modes import AUTO, Mode
 
 _SMALLEST_BUDGET = 500
 
 
 async def show_tuning(
-    run: Run, suite: Suite, extends: str | None, budgets: str | None, name: str, min_kept: float | None
+    run: Run,
+    suite: Suite,
+    extends: str | None,
+    budgets: str | None,
+    name: str,
+    min_kept: float | None,
+    out: Path | None = None,
 ) -> None:
     base = run.config.modes[extends or suite.suited_modes(run.searches(suite))[-1]]
     if base.name == AUTO or base.definition.untouched:
@@ -42,19 +51,32 @@ async def show_tuning(
     notes = [PLACEHOLDER, *([PLUMBING] if base.layer("task") else []), *([LOSS] if round(chosen.bill, 2) > 1 else [])]
     if min_kept is None and chosen.quality < tuning.GOOD_SHARE:
         notes.append(f"Warning: no candidate keeps {percent(tuning.GOOD_SHARE)}. Try larger --budgets.")
+    rows = [asdict(candidate) | {"on_curve": candidate in curve} for candidate in measured]
+    results = {"extends": base.name, "measure": measure, "candidates": rows, "chosen": asdict(chosen)}
+    results |= {"notes": notes, "yaml": text}
+    table, dots = _shown(base, measure, measured, chosen)
+    page = render_page(
+        f"Tuning of {base.name} on {suite.name}", [f"Chosen: {about}"], dots, [table], notes, settings=text
+    )
+    written = offer_report(out, "tune-report", results, page)
     if run.as_json:
-        rows = [asdict(candidate) | {"on_curve": candidate in curve} for candidate in measured]
-        result = {"extends": base.name, "measure": measure, "candidates": rows, "chosen": asdict(chosen)}
-        return display.print_json({**result, "notes": notes, "yaml": text})
-    headings = ["Budget", *chosen.limits, measure.capitalize(), "Bill", ""]
-    cells = []
+        return display.print_json(results)
+    with redirect_stdout(sys.stderr):
+        closing = f"Paste this into the settings, and ask for it with X-Context-Mode: {name}"
+        print_tables([table], [*notes, written, closing])
+    return print(text, end="")
+
+
+def _shown(base: Mode, measure: str, measured: list[Trial], chosen: Trial) -> tuple[Table, list[Json]]:
+    """The candidates as a table, and as the dots of a plot."""
+    curve, cells, dots = tuning.frontier(measured), [], []
     for item in measured:
         mark = "chosen" if item is chosen else ("on the curve" if item in curve else "")
         cells.append([*map(whole, (item.budget, *item.limits.values())), percent(item.quality), ratio(item.bill), mark])
-    with redirect_stdout(sys.stderr):
-        closing = f"Paste this into the settings, and ask for it with X-Context-Mode: {name}"
-        print_tables([Table(f"Layer limits for {base.name}, in tokens", headings, cells)], [*notes, closing])
-    return print(text, end="")
+        label = f"{item.budget:,}{' (chosen)' if item is chosen else ''}" if mark else ""
+        dots.append({"mode": label, "bill": item.bill, measure.replace(" ", "_"): item.quality})
+    headings = ["Budget", *chosen.limits, measure.capitalize(), "Bill", ""]
+    return Table(f"Layer limits for {base.name}, in tokens", headings, cells), dots
 
 
 async def _sweep(run: Run, suite: Suite, base: Mode, measured: list[Trial]) -> str:
