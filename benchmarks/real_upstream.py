@@ -40,7 +40,9 @@ def hit_rates(rows):
 
 
 def report(db, modes):
-    print("| Window | Requests | Errors | Cache hit rate | Predicted | At cuts | Predicted | Time to first token, median | Mean |")
+    print(
+        "| Window | Requests | Errors | Cache hit rate | Predicted | At cuts | Predicted | First token, median | Mean |"
+    )
     print("|" + "---|" * 9)
     with closing(sqlite3.connect(db)) as connection:
         connection.row_factory = sqlite3.Row

@@ -304,7 +304,7 @@ async def test_a_lost_vector_file_is_rebuilt_without_the_model(stocked, upstream
 async def test_old_turns_are_recalled_by_meaning_and_embedded_once(start, upstream):
     upstream.on_other = embeddings
     history = [message for n in range(120) for message in exchange(f"Note {n}: " + "rain today. " * 9, f"Noted {n}.")]
-    history[60] = user("We adopted a beagle.")
+    history[61] = {"role": "assistant", "content": "We adopted a beagle."}
     await ask(await start(), *history, "Which pet is mine?", mode="layered", budget=2500)
     assert "beagle" not in upstream.last.text
     gateway = await start(knowledge={"embedding": {"model": "e"}})

@@ -177,3 +177,16 @@ async def test_wording_raises_the_allowance_and_a_weak_match_spends_little_of_it
     plain, asking, back = [await allowed(t) for t in ("Quokka.", "Which quokka?", "Which quokka did I mean?")]
     assert 0 < plain < asking <= back
     assert await allowed("Which zebra, narwhal or axolotl could learn a violin?") < asking / 10
+
+
+async def test_a_table_too_large_for_the_budget_comes_back_from_its_header_in_whole_rows(gateway, upstream):
+    rows = [f"| Town {n} | {n % 7} | {90 + n} |" for n in range(140)]
+    history = [
+        user("List the hotel rates."),
+        assistant("\n".join([*TABLE.split("\n")[:2], *rows])),
+        *chat(150, words=40),
+    ]
+    await gateway.chat([*history, user("Show me the rates table you gave me earlier.")], "layered", 2000)
+    shown = [text for text in block(upstream.last, "recall").split("\n") if text.startswith("|")]
+    assert shown[0] == "| City | Nights | Price |"
+    assert shown[2:] == rows[: len(shown) - 2] != []
