@@ -15,10 +15,11 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 _IN_SESSION = text("session_id IS NOT NULL")
+_OF_A_USER = text("user_id IS NOT NULL")
 
 #: One row per client chat request. Costs are in uncached input tokens.
 logs = Table(
@@ -67,6 +68,8 @@ logs = Table(
     Column("shape", Text),
     Column("turn_key", LargeBinary),
     Column("stable_tokens", Integer),
+    Column("user_id", Text),
+    Index("ix_logs_user", "user_id", sqlite_where=_OF_A_USER, postgresql_where=_OF_A_USER),
     Index("ix_logs_conversation", "conversation_id", "request_id"),
     Index("ix_logs_session", "session_id", sqlite_where=_IN_SESSION),
 )
@@ -146,6 +149,76 @@ sessions = Table(
     Column("session_id", Text, primary_key=True),
     Column("updated_at", DateTime, nullable=False, index=True),
     Column("state", Text, nullable=False),
+)
+
+#: An app's end users, under a hash of the tenant and the id. `user_id` is null once the user is erased.
+users = Table(
+    "users",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("tenant", Text, nullable=False, index=True),
+    Column("user_id", Text),
+    Column("updated_at", DateTime, nullable=False, index=True),
+    # Changes whenever an item goes, which tells each process to read them all again.
+    Column("edition", Text, nullable=False),
+    Column("last_number", Integer, nullable=False),
+    Column("item_count", Integer, nullable=False),
+)
+
+#: Each time that a user said something. A deleted item keeps only its hashes, so that it is not remembered again.
+user_items = Table(
+    "user_items",
+    metadata,
+    Column("user_key", LargeBinary, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    # What the routes call it: the number under which it was first said.
+    Column("id", Integer, nullable=False),
+    # Hashes of its text, and of the history before it.
+    Column("key", LargeBinary, nullable=False, index=True),
+    Column("parent", LargeBinary, nullable=False),
+    Column("said_at", Double, nullable=False, index=True),
+    Column("by_app", Boolean, nullable=False),
+    Column("session_id", Text, index=True),
+    Column("request_id", Text, index=True),
+    Column("tokens", Integer, nullable=False),
+    Column("text", Text),
+    Index("ix_user_items_parent", "user_key", "parent"),
+)
+
+#: The `Reach` of each turn, under a hash of its user and history, so that every process shows it the same memory.
+user_turns = Table(
+    "user_turns",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    Column("user_key", LargeBinary, nullable=False, index=True),
+    Column("seen_at", Double, nullable=False, index=True),
+    *(Column(name, Integer, nullable=False) for name in ("began", "opening", "cut", "searched")),
+    sqlite_with_rowid=False,
+)
+
+#: Stored history: a tree of messages for each session. See store/histories.py.
+histories = Table(
+    "histories",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("parent", LargeBinary),
+    Column("root", LargeBinary, nullable=False, index=True),
+    Column("scope", LargeBinary, nullable=False),
+    Column("digest", LargeBinary, nullable=False),
+    Column("depth", Integer, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("session_id", Text, index=True),
+    Column("user_key", LargeBinary, index=True),
+    # The `key` of the user's item that holds the same text.
+    Column("item_key", LargeBinary),
+    Column("request_id", Text, nullable=False, index=True),
+    Column("seen_at", Double, nullable=False),
+    Column("body", Text, nullable=False),
+    # Where a request ended: when it was last sent, and its answer, which is null while that is on its way.
+    Column("asked_at", Double),
+    Column("answer", Text),
+    Index("ix_histories_digest", "scope", "digest", "seen_at"),
+    Index("ix_histories_asked", "scope", "asked_at"),
 )
 
 #: An app's verdict on an answer: 1 or -1. It counts only where the request's row has the same tenant.
