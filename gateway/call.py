@@ -37,6 +37,10 @@ class Call:
     session_id: str | None = None
     #: The id came in X-Session-Id. Other clients' session headers only group rows.
     session_is_ours: bool = False
+    #: The app's id for its end user, where memory across conversations is asked for.
+    user_id: str | None = None
+    #: The client sends only its latest messages.
+    restores_history: bool = False
     mode: str | None = None
     mode_source: str = "the header"
     budget: int | None = None

@@ -5,6 +5,8 @@ sliding:
   layers:
     recent: {limit: 4000, roomy: 16000, floor: 600, priority: 90}
     notes: {limit: 600, floor: 600, priority: 100}
+    user: {limit: 1500, floor: 1500, priority: 86}
+    user_recall: {limit: 2200, floor: 300, priority: 38}
     topic: {limit: 64, floor: 64, priority: 55}
 
 "off":

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.conversations import assistant, chat, requests_of, user
 from tests.support.upstream import error
+from tests.support.users import turns
 
 SLOTS = {"time": {"type": "string"}, "people": {"type": "integer", "minimum": 1}}
 BOOKING = {"triggers": {"keywords": ["book", "订"]}, "slots": {"properties": SLOTS, "required": ["time", "people"]}}
@@ -19,13 +20,15 @@ SCRIPT = {
     "Four of us.": {"status": "active", "slots": {"people": 4}},
     "Minus two.": {"status": "active", "slots": {"people": -2}},
     "Never mind.": {"status": "abandoned"},
+    "Yes, confirm it.": {"status": "done"},
+    "Actually, make it 8pm.": {"status": "active", "slots": {"time": "8pm"}},
 }
-BOOK, CORRECT, CORRECT_ZH, ASIDE, FOUR, INVALID, ABANDON = SCRIPT
+BOOK, CORRECT, CORRECT_ZH, ASIDE, FOUR, INVALID, ABANDON, CONFIRM, _ = SCRIPT
 
 
 def extractor(_, seen):
-    turns = seen.text.rpartition('<context kind="turns">')[2]
-    updates = [SCRIPT[line[6:]] for line in turns.splitlines() if line[6:] in SCRIPT] or [{"status": "none"}]
+    new = seen.text.rpartition('<context kind="turns">')[2]
+    updates = [SCRIPT[line[6:]] for line in new.splitlines() if line[6:] in SCRIPT] or [{"status": "none"}]
     slots = {name: value for update in updates for name, value in update.get("slots", {}).items()}
     return f"```json\n{json.dumps({**updates[0], **updates[-1], 'slots': slots})}\n```"
 
@@ -37,8 +40,7 @@ async def gateway(start, upstream):
 
 
 async def say(gateway, *texts, **options):
-    messages = [message for text in texts for message in (user(text), assistant("OK."))][:-1]
-    return [await gateway.chat(request, **options) for request in requests_of(messages)]
+    return [await gateway.chat(request, **options) for request in requests_of(turns(*texts))]
 
 
 async def test_the_prompt_carries_current_values_and_marks_replaced_ones(gateway, upstream):
@@ -69,7 +71,7 @@ async def test_the_state_follows_edits_and_forks(gateway, upstream):
     assert len(upstream.own_calls) == 3
 
 
-@pytest.mark.parametrize("failure", [lambda *_: error("down", 500), lambda *_: "Sure! The time is late.", extractor])
+@pytest.mark.parametrize("failure", [lambda *_: error("down", 500), lambda *_: "Sure! The time is late."])
 async def test_a_failed_or_invalid_update_keeps_the_old_state_and_the_turns(gateway, upstream, failure):
     await say(gateway, BOOK, mode="task")
     upstream.on_own_call = failure
@@ -79,6 +81,85 @@ async def test_a_failed_or_invalid_update_keeps_the_old_state_and_the_turns(gate
     assert upstream.last.messages[1:-1] == uncovered[:-1]
     assert "not reflected here yet" in upstream.last.text
     assert "- time: 10 am" in upstream.last.text
+
+
+async def state_of(gateway, **change):
+    response = await gateway.http.request("PATCH" if change else "GET", "/gateway/sessions/s/task", json=change or None)
+    assert response.status == 200, await response.text()
+    return await response.json()
+
+
+@pytest.mark.parametrize(
+    "people, kept", [("4", 4), (" ４ ", 4), ([4], 4), ("four", None), ("4.5", None), ("NaN", None), (-2, None)]
+)
+async def test_a_bad_value_is_converted_or_left_out_alone(gateway, upstream, people, kept):
+    update = {"task": "table", "status": "active", "slots": {"time": 7, "people": people, "name": "Acme"}}
+    upstream.on_own_call = lambda *_: json.dumps(update)
+    [response] = await say(gateway, BOOK, session="s")
+    state = await state_of(gateway)
+    assert state["slots"] == {"time": "7", **({"people": kept} if kept else {})}
+    assert set(state["refused"]) == ({"name"} if kept else {"name", "people"})
+    assert ("people" in response.headers["X-Context-Warning"]) == (kept is None)
+
+
+@pytest.mark.parametrize("mode", ["task", None])
+async def test_a_finished_task_is_read_reopened_and_followed_by_another(gateway, upstream, mode):
+    said = [BOOK, FOUR, CONFIRM, "Thanks."]
+    await say(gateway, *said, mode=mode, session="s")
+    state = await state_of(gateway)
+    assert (state["status"], state["slots"]) == ("done", {"time": "10 am", "people": 4})
+    assert "Task state" not in upstream.last.text
+    await say(gateway, *said, CORRECT_ZH, mode=mode, session="s")
+    assert "- time: 下午\n- people: 4" in upstream.last.text
+    await say(gateway, *said, BOOK, mode=mode, session="s")
+    assert (await state_of(gateway))["slots"] == {"time": "10 am"}
+
+
+async def test_auto_stops_asking_soon_after_the_end_but_hears_a_late_correction(gateway, upstream):
+    said = [BOOK, FOUR, CONFIRM, *(f"Tell joke {number}." for number in range(6))]
+    await say(gateway, *said)
+    assert len(upstream.own_calls) == 6
+    await say(gateway, *said, "Actually, make it 8pm.")
+    assert "- time: 8pm\n- people: 4" in upstream.last.text
+
+
+@pytest.mark.storage
+async def test_the_app_finishes_and_reopens_a_task_and_its_values_stay(gateway, upstream):
+    assert (await gateway.http.patch("/gateway/sessions/s/task", json={"status": "active"})).status == 409
+    await state_of(gateway, slots={"people": 6, "time": "noon"})
+    said = [BOOK, CONFIRM, *(f"Tell joke {number}." for number in range(4))]
+    for end in range(1, len(said) + 1):
+        await gateway.chat(turns(*said[:end]), session="s")
+    assert (await state_of(gateway))["slots"] == {"time": "noon", "people": 6}
+    assert (await state_of(gateway, status="active"))["status"] == "active"
+    await gateway.chat(turns(*said, "Hm."), session="s")
+    assert "- time: noon\n- people: 6" in upstream.last.text
+    await gateway.chat(turns(*said, "Hm.", CORRECT), session="s")
+    assert "- time: afternoon\n- people: 6" in upstream.last.text
+    await state_of(gateway, status="done")
+    await gateway.chat(turns(*said, "Hm.", CORRECT, "Thanks."), session="s")
+    assert ((await state_of(gateway))["status"], "Task state" in upstream.last.text) == ("done", False)
+
+
+@pytest.mark.storage
+async def test_a_slow_extractor_is_not_waited_for_and_its_result_is_read_when_it_lands(start, upstream, monkeypatch):
+    gateway, other = await start(tasks={**TASKS, "wait": 0.3}), await start(tasks=TASKS)
+    release, waits, wait = asyncio.Event(), [], gateway.services.jobs.wait
+    monkeypatch.setattr(gateway.services.jobs, "wait", lambda *given: waits.append(given) or wait(*given))
+
+    async def slow(*given):
+        await release.wait()
+        return extractor(*given)
+
+    upstream.on_own_call = slow
+    await say(gateway, BOOK, FOUR, CORRECT, session="s")
+    assert (len(waits), (await state_of(other))["updating"]) == (1, True)
+    release.set()
+    await gateway.settle()
+    state = await state_of(other)
+    assert (state["slots"], state["updating"]) == ({"time": "afternoon", "people": 4}, False)
+    await gateway.chat(turns(BOOK, FOUR, CORRECT, CORRECT_ZH), session="s")
+    assert "- time: 下午" in upstream.last.text  # it is quick again
 
 
 async def test_covered_turns_are_dropped_and_slots_can_be_inferred(start, upstream):

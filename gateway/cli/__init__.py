@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli import kb, logs, measure, serve
+from gateway.cli import kb, logs, measure, serve, users
 from gateway.errors import UsageError
 from middleware.errors import RequestError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(serve.app)
 app.add_typer(logs.app)
 app.add_typer(kb.app, name="kb")
+app.add_typer(users.app, name="users")
 app.add_typer(measure.app)
 
 

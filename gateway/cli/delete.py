@@ -22,7 +22,7 @@ def session(
     config: ConfigFile = None,
 ) -> None:
     """Delete a session's requests, summaries, task state, notes and feedback."""
-    _confirm(f"the session {session_id!r}", yes)
+    confirm(f"the session {session_id!r}", yes)
     asyncio.run(_delete(config, db, tenant or "", session_id))
 
 
@@ -34,11 +34,11 @@ def tenant(
     config: ConfigFile = None,
 ) -> None:
     """Delete everything that is stored for a tenant."""
-    _confirm(f"everything stored for the tenant {name!r}", yes)
+    confirm(f"everything stored for the tenant {name!r}", yes)
     asyncio.run(_delete(config, db, name, None))
 
 
-def _confirm(what: str, yes: bool) -> None:
+def confirm(what: str, yes: bool) -> None:
     if not yes:
         typer.confirm(f"Delete {what}? It cannot be undone (--yes skips this question)", abort=True)
 

@@ -52,7 +52,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: s
 
 def print_modes(rows: list[Json]) -> None:
     def limits(layers: dict[str, int | None]) -> str:
-        shown = {name: limit for name, limit in layers.items() if name not in ("notes", "topic")}
+        shown = {name: limit for name, limit in layers.items() if name not in ("notes", "topic", "user", "user_recall")}
         return ", ".join(f"{name} {number(limit) if limit else 'all'}" for name, limit in shown.items())
 
     cells = ((row["name"], ", ".join(row["aliases"]), row["description"], limits(row["layers"])) for row in rows)

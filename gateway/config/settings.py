@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from gateway.config.knowledge import KnowledgeSettings
+from gateway.config.users import History, UserSettings
 from middleware.cache import MIB
 from middleware.cuts.pins import Pins
 from middleware.routing.rules import Routing, Trigger
@@ -171,5 +172,7 @@ class Settings(Section, frozen=True):
     routing: Routing = Routing()
     summary: SummarySettings = SummarySettings()
     tasks: TaskSettings = TaskSettings()
+    users: UserSettings = UserSettings()
+    history: History = "sent"
     knowledge: KnowledgeSettings = KnowledgeSettings()
     log: LogSettings = LogSettings()

@@ -1,6 +1,5 @@
 """What an operator can do, whether from a page or through /admin."""
 
-import asyncio
 import re
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from gateway.background import compute
 from gateway.call import Call
 from gateway.engine.intake import open_envelope, read_request
 from gateway.engine.services import Services
+from gateway.memory.summary_edits import current_summary
 from gateway.reports import conversations, queries
 from gateway.reports.conversations import Owner
 from gateway.reports.explain import Fate, fates, original_body
@@ -17,14 +17,14 @@ from gateway.reports.export import with_iso_times
 from gateway.store import deletion
 from gateway.store.sessions import SessionState
 from gateway.store.transcripts import Transcript, read_transcript
-from gateway.store.writer import FLUSH_SECONDS
 from gateway.upstream.catalog import Profile
 from gateway.web.api import whole_number
+from gateway.web.erasing import erasing
 from gateway.web.sessions import session_view
 from middleware.codec import Json, printable
 from middleware.errors import ClientError
 from middleware.history.request import Request
-from middleware.layers.decisions import Searched, Summarised
+from middleware.layers.decisions import Recorded, Searched, Summarised
 from middleware.rewrite.result import Rewrite
 from middleware.wire import WIRES
 
@@ -74,7 +74,7 @@ async def read_again(services: Services, row: Json, transcript: Transcript) -> t
     """The request as its client sent it, as a dry run for the same tenant and session."""
     config = services.config
     call = Call(config, config.upstreams[-1], row["tenant"], dry_run=True, is_admin=True)
-    call.session_id, call.session_is_ours = row["session_id"], True
+    call.session_id, call.session_is_ours, call.user_id = row["session_id"], True, row["user_id"]
     envelope = await open_envelope(services.reader, call, original_body(transcript), WIRES[transcript.outline.wire])
     call.model = row["model"]
     call.upstream = config.upstream_for(call.model)
@@ -95,15 +95,17 @@ async def preview(services: Services, row: Json, mode: str, budget: str, collect
 
 
 async def session_memory(services: Services, owner: Owner) -> Json:
-    """The summary and exact facts as the latest prompt held them, the task state and the notes.
+    """The summary, the record and exact facts as the latest prompt held them, the task state and the notes.
 
     If that prompt held no summary, the latest one stored.
     """
-    database, blocks, covers = services.database, {}, None
+    database, blocks, covers, record = services.database, {}, None, ""
     for row in await queries.list_requests(database, owner.filter, _LATEST_SEARCHED):
         if stored := await read_transcript(database, row["request_id"]):
             found = await compute(True, fates, stored[0])
-            blocks = {part.layer: part.text for fate in found for part in parts_of(fate) if part.layer}
+            parts = [part for fate in found for part in parts_of(fate)]
+            blocks = {part.layer: part.text for part in parts if part.layer}
+            record = "\n".join(part.text for part in parts if part.layer == Recorded.entry)
             summarised = Summarised.read(stored[0].outline.decisions)
             covers = summarised and summarised.covers
             break
@@ -112,8 +114,12 @@ async def session_memory(services: Services, owner: Owner) -> Json:
     if "summary" in blocks:
         used = next((each for each in written if each["end"] == covers), {})
         summary = {**used, "text": "\n".join(_content(blocks["summary"])), "in_prompt": True}
-    state = session_view(await services.sessions.get(*owner))
-    return {"summary": summary and with_iso_times(summary), "facts": _content(blocks.get("facts", "")), **state}
+    current = await current_summary(database, owner) if written else None
+    if summary and current and current.edit:
+        summary |= {"text": current.text, "edit": current.edit, "in_prompt": summary["text"] == current.text}
+    state = session_view(await services.sessions.newest(*owner))
+    quoted = {"record": _content(record), "facts": _content(blocks.get("facts", ""))}
+    return {"summary": summary and with_iso_times(summary), **quoted, **state}
 
 
 async def remove_note(services: Services, owner: Owner, text: str) -> SessionState:
@@ -131,16 +137,10 @@ async def remove_note(services: Services, owner: Owner, text: str) -> SessionSta
 async def erase(services: Services, tenant: str | None, session: str | None = None) -> int:
     """Deletes a session, or with none named the whole tenant. Returns how many requests went."""
     database = services.database
-    if services.config.settings.workers > 1 or not database.is_sqlite:
-        await asyncio.sleep(2 * FLUSH_SECONDS)  # other processes may still hold its latest rows
-    await services.writer.flush()
-    try:
+    async with erasing(services):
         if session is None:
             return await deletion.delete_tenant(database, await conversations.find_tenant(database, tenant or ""))
         return await deletion.delete_session(database, *await conversations.find_owner(database, session, tenant))
-    finally:
-        services.jobs.forget()
-        services.knowledge.forget()
 
 
 def _content(block: str) -> list[str]:

@@ -16,6 +16,7 @@ from gateway.store.transcripts import transcript_of
 from gateway.web.api import SERVICES, read_json, whole_number
 from gateway.web.errors import json_response
 from gateway.web.sessions import Note, session_view, with_note
+from gateway.web.summary_routes import add_summary_routes
 from middleware.codec import printable
 
 routes = web.RouteTableDef()
@@ -34,6 +35,9 @@ async def current(request: web.Request) -> Services:
 async def _owner(request: web.Request) -> conversations.Owner:
     database = (await current(request)).database
     return await conversations.find_owner(database, request.match_info["session"], request.query.get("tenant"))
+
+
+add_summary_routes(routes, _SESSION + "/summary", _owner)
 
 
 @routes.get("/admin/stats")

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 from zlib import crc32
 
 from aiohttp import web
 
 from gateway.background import compute
 from gateway.reports import amounts
+from gateway.web.bodies import read_body
 from middleware.codec import dumps, printable
 from middleware.errors import RequestError
 
@@ -24,12 +25,13 @@ SAFETY_HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_FORM_BYTES = 64 * 1024
 THEME_COOKIE = "context_gateway_theme"
 THEMES = ("auto", "light", "dark")
 _HUES = ("indigo", "teal", "amber", "pink", "sky", "violet", "lime")
 _MODE_HUES = {"layered": "indigo", "summary": "teal", "agent": "amber", "task": "pink", "full": "sky", "rag": "violet"}
 _LAYER_HUES = {"recent": "sky", "facts": "amber", "recall": "indigo", "passages": "violet", "digest": "teal"}
-_LAYER_HUES |= {"record": "lime"}
+_LAYER_HUES |= {"record": "lime", "user": "pink", "user_recall": "violet"}
 _NAMED_HUES = {
     **_MODE_HUES,
     **_LAYER_HUES,
@@ -49,6 +51,10 @@ def hue(name: str | None) -> str:
 def link(path: str, query: Mapping[str, Any] | None = None, **changes: Any) -> str:
     values = {name: printable(str(value)) for name, value in {**(query or {}), **changes}.items() if value}
     return f"{path}?{urlencode(values)}" if values else path
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    return dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode("utf-8", "replace")))
 
 
 def redirect(location: str) -> web.Response:

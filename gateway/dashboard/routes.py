@@ -1,7 +1,6 @@
 """The pages under /ui."""
 
 import re
-from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
@@ -9,30 +8,29 @@ from aiohttp import web
 from gateway.dashboard import actions
 from gateway.dashboard.admin_api import current
 from gateway.dashboard.overview import overview
-from gateway.dashboard.pages import THEME_COOKIE, THEMES, link, page, redirect
+from gateway.dashboard.pages import THEME_COOKIE, THEMES, link, page, read_form, redirect
 from gateway.dashboard.request_view import request_view
 from gateway.dashboard.search import find_page
 from gateway.dashboard.session_view import session_view
 from gateway.dashboard.spot_check import spot_check
+from gateway.memory.summary_edits import Edit, edit_summary
 from gateway.reports import conversations, queries
 from gateway.reports.queries import LogFilter
 from gateway.web.admin_access import check_site, log_in, log_out
 from gateway.web.api import SERVICES
-from gateway.web.bodies import read_body
 from gateway.web.identity import is_admin_token
 from gateway.web.sessions import Note, with_note
 from middleware.codec import printable
 from middleware.errors import ClientError
 
 routes = web.RouteTableDef()
-_FORM_BYTES = 64 * 1024
 _OWN_PAGE = re.compile(r"/ui(?:[/?][!-~]*)?")
 
 
 async def accept_token(request: web.Request) -> web.Response | None:
     """Trades the token, from the printed link or the login form, for a cookie. The address then no longer holds it."""
     if (request.method, request.path) == ("POST", "/ui/login"):
-        token, destination = (await _form(request)).get("token", ""), request.query.get("next", "")
+        token, destination = (await read_form(request)).get("token", ""), request.query.get("next", "")
     elif request.method == "GET" and "token" in request.query:
         token, destination = request.query["token"], link(request.rel_url.raw_path, request.query, token=None)
     else:
@@ -60,7 +58,7 @@ async def logout(request: web.Request) -> web.Response:
 
 @routes.post("/ui/theme")
 async def choose_theme(request: web.Request) -> web.Response:
-    form = await _form(request)
+    form = await read_form(request)
     response, theme = _back_to(form.get("next", "")), form.get("theme", "")
     response.set_cookie(THEME_COOKIE, theme if theme in THEMES else "", path="/ui", max_age=365 * 86400, samesite="Lax")
     return response
@@ -100,7 +98,7 @@ async def session_page(request: web.Request) -> web.Response:
 
 @routes.post("/ui/session/notes")
 async def change_notes(request: web.Request) -> web.Response:
-    services, owner, form = request.app[SERVICES], await _owner(request), await _form(request)
+    services, owner, form = request.app[SERVICES], await _owner(request), await read_form(request)
     if "remove" in form:
         await actions.remove_note(services, owner, form["remove"])
     else:
@@ -109,6 +107,15 @@ async def change_notes(request: web.Request) -> web.Response:
         except msgspec.ValidationError:
             raise ClientError("A note must have from 1 to 2,000 characters.", "invalid_note") from None
         await services.sessions.change(*owner, lambda state: with_note(state, note))
+    return redirect(link("/ui/session", tenant=owner.tenant, id=owner.session))
+
+
+@routes.post("/ui/session/summary")
+async def change_summary(request: web.Request) -> web.Response:
+    services, owner, form = request.app[SERVICES], await _owner(request), await read_form(request)
+    edit: Edit = "discarded" if "discard" in form else "again" if "again" in form else "corrected"
+    text = form.get("text", "").replace("\r\n", "\n") if edit == "corrected" else ""
+    await edit_summary(services.database, owner, edit, text)
     return redirect(link("/ui/session", tenant=owner.tenant, id=owner.session))
 
 
@@ -128,10 +135,6 @@ async def summaries_page(request: web.Request) -> web.Response:
 async def _owner(request: web.Request) -> conversations.Owner:
     database = (await current(request)).database
     return await conversations.find_owner(database, request.query.get("id", ""), request.query.get("tenant"))
-
-
-async def _form(request: web.Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode("utf-8", "replace")))
 
 
 def _before(request: web.Request) -> str:

@@ -15,6 +15,7 @@ from gateway.memory.classifier import classify
 from gateway.memory.jobs import Jobs
 from gateway.memory.summaries import find_summary
 from gateway.memory.task_states import TaskStates
+from gateway.memory.users import Users, Visit
 from gateway.store.database import STORE_ERRORS
 from gateway.store.sessions import EMPTY, Sessions, SessionState
 from gateway.upstream.model_calls import Models
@@ -25,11 +26,13 @@ from middleware.layers.needs import (
     Gathered,
     Need,
     PassagesNeed,
+    RememberNeed,
     SessionNeed,
     SimilarityNeed,
     Summary,
     SummaryNeed,
     TaskNeed,
+    UserNeed,
 )
 from middleware.rewrite.assemble import opening
 from middleware.rewrite.plan import Plan
@@ -39,6 +42,8 @@ from middleware.rewrite.prompt import Prompt
 DEADLINE_SECONDS = 2.0
 _FAILURES: dict[type[Need], str] = {
     SessionNeed: "the session's state could not be read",
+    UserNeed: "the user's memory could not be read",
+    RememberNeed: "the user's memory could not be saved",
     PassagesNeed: "the knowledge base could not be searched",
     TaskNeed: "the task state could not be read",
     ChoiceNeed: "the classifier could not be asked",
@@ -55,6 +60,7 @@ class Sources(NamedTuple):
     sessions: Sessions | None = None
     #: None for commands, which wait as long as it takes.
     deadline: float | None = DEADLINE_SECONDS
+    users: Users | None = None
 
 
 class _Served(NamedTuple):
@@ -77,6 +83,7 @@ class Gatherer:
     #: Set once the cut is placed.
     plan: Plan | None = None
     _session: SessionState = EMPTY
+    _visit: Visit | None = None
     _served: list[Need] = field(default_factory=list)
     _waited: float = 0
 
@@ -115,10 +122,17 @@ class Gatherer:
 
     async def _fetch(self, need: Need) -> _Served:
         call, conversation = self.call, self.request.conversation
-        jobs, models, knowledge, *_ = self.sources
+        jobs, models, knowledge, *_, users = self.sources
         match need:
             case SessionNeed():
                 return await self._read_session(need)
+            case UserNeed():
+                self._visit = await users.visit(call, conversation, need.user_id) if users else None
+                return _Served({"user": self._visit and self._visit.known})
+            case RememberNeed():
+                if users and self._visit and not (call.calls_nothing or self.leaves_session):
+                    await users.remember(call, self._visit, need.cut)
+                return _Served({})
             case PassagesNeed():
                 passages, searched = await (await knowledge.retrieval()).passages(call, conversation, need.collections)
                 return _Served({"collections": need.collections, "passages": passages}, searched)
@@ -143,20 +157,14 @@ class Gatherer:
         if call.mode and call.mode != session.mode and not (call.dry_run or self.leaves_session):
             if not call.config.modes[call.mode].definition.untouched:
                 await sessions.remember(call, need.session_id, mode=call.mode)
-        known = {"session_mode": session.mode, "notes": session.notes, "has_task_values": bool(session.task_values)}
+        known = {"session_mode": session.mode, "notes": session.notes, "has_task_values": session.tracks_task}
         return _Served(known)
 
     async def _read_task(self, need: TaskNeed) -> _Served:
-        call, sessions, derived = self.call, self.sources.sessions, None
-        if not self.request.envelope.history_is_upstream:
-            states = TaskStates(self.sources.jobs, self.sources.models)
-            derived = await states.gather(call, self.request.conversation, need.always)
-        if (
-            sessions
-            and call.session_id
-            and derived != self._session.task
-            and not (call.calls_nothing or self.leaves_session)
-        ):
-            cleared: dict[str, Any] = {"task_values": {}} if derived and derived.ended else {}
-            await sessions.remember(call, call.session_id, task=derived, **cleared)
-        return _Served({"task": self._session.overriding(derived)})
+        call, session = self.call, self._session
+        if self.request.envelope.history_is_upstream:
+            return _Served({"task": replace(session, task=None).current_task()})
+        sessions = None if call.calls_nothing or self.leaves_session else self.sources.sessions
+        states = TaskStates(self.sources.jobs, self.sources.models)
+        task = await states.for_session(call, self.request.conversation, need.always, session, sessions)
+        return _Served({"task": task})

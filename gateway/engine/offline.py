@@ -12,6 +12,7 @@ from gateway.engine.intake import open_envelope, read_request
 from gateway.engine.rewriter import Rewriter
 from gateway.knowledge.service import Knowledge
 from gateway.memory.jobs import Jobs
+from gateway.memory.users import Users
 from gateway.store.database import Database
 from gateway.store.memos import LocalMemos
 from gateway.upstream.catalog import Catalog, Profile
@@ -65,13 +66,16 @@ class Offline:
     database: Database | None = None
     #: For embeddings, the reranker and the retriever. Without it, none is called over HTTP.
     transport: Transport | None = None
+    #: For calls that name a user.
+    users: Users | None = None
 
     def __post_init__(self) -> None:
         self.simulated = SimulatedModels(self.catalog)
         self.reader = Reader()
         self.jobs = Jobs(LocalMemos(), Tasks())
         self.knowledge = Knowledge(self.database, Tasks(), self.transport, offline=True)
-        self.rewriter = Rewriter(Sources(self.jobs, self.models or self.simulated, self.knowledge, deadline=None))
+        models = self.models or self.simulated
+        self.rewriter = Rewriter(Sources(self.jobs, models, self.knowledge, deadline=None, users=self.users))
 
     def call(self, mode: str | None = None, budget: int | None = None, tenant: str = "offline") -> Call:
         call = Call(self.config, self.config.upstreams[-1], tenant, budget=budget, is_admin=True)

@@ -26,6 +26,11 @@ from middleware.routing.modes import AUTO
 from middleware.routing.router import Route, early_needs
 from middleware.routing.topics import with_topic
 
+_TRIMS = (
+    "the client trims its own history, which defeats the prefix cache and summaries; "
+    "X-Context-History: stored, or the setting `history`, restores it"
+)
+
 
 class Rewriter:
     def __init__(self, sources: Sources) -> None:
@@ -63,7 +68,8 @@ class Rewriter:
             spoken = await compute(call.heavy, call.config.router.spoken, conversation)
             route = spoken or route
 
-        brief = Brief(named_collections(call, route.mode), bool(settings.tasks.declared) or gathered.has_task_values)
+        expects_tasks = bool(settings.tasks.declared) or gathered.has_task_values
+        brief = Brief(named_collections(call, route.mode), expects_tasks, call.user_id)
         gathered = await gatherer.serve(early_needs(route.mode, brief), gathered)
         gathered = await compute(call.heavy, with_topic, conversation, gathered, settings.routing.clear_on_topic_switch)
         if gathered.new_topic or 0 < gathered.cleared == conversation.current_turn:
@@ -73,7 +79,7 @@ class Rewriter:
 
         rewrites = self._continuity.rewrites_in_a_row(conversation, remember=not call.dry_run)
         if client_trims := rewrites > 1:
-            call.warn("the client trims its own history, which defeats the prefix cache and summaries")
+            call.warn(_TRIMS)
         by_meaning = settings.knowledge.embedding is not None and settings.knowledge.embedding.recall
         terms = Terms(
             profile.usable_window,

@@ -8,13 +8,16 @@ from gateway.background import Tasks, describe, logger, pause
 from gateway.config import Config, load_config
 from gateway.engine.gather import Sources
 from gateway.engine.rewriter import Rewriter
+from gateway.engine.stored_history import Histories
 from gateway.errors import UsageError
 from gateway.knowledge.service import Knowledge
 from gateway.memory.jobs import Jobs
+from gateway.memory.users import Users
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.deletion import apply_retention
 from gateway.store.memos import DatabaseMemos
 from gateway.store.sessions import Sessions
+from gateway.store.user_deletion import expire_users
 from gateway.store.writer import LogWriter
 from gateway.upstream.catalog import Catalog
 from gateway.upstream.listing import Listings
@@ -49,7 +52,9 @@ class Services:
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
         self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
         self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call)
-        self.rewriter = Rewriter(Sources(self.jobs, self.models, self.knowledge, self.sessions))
+        self.users = Users(database, self.tasks)
+        self.histories = Histories(database, self.tasks, self.reader)
+        self.rewriter = Rewriter(Sources(self.jobs, self.models, self.knowledge, self.sessions, users=self.users))
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:
         """Compares contents, which also catches the symlink swap that Kubernetes makes."""
@@ -68,6 +73,7 @@ class Services:
         while not stopping.is_set():
             try:
                 await apply_retention(self.database, self.config.settings.log, stopping)
+                await expire_users(self.database, self.config.settings.users.retention_days)
             except STORE_ERRORS as error:
                 logger.warning("Retention could not run: %s", describe(error))
             await pause(stopping, _RETENTION_SECONDS)

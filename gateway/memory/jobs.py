@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from gateway.background import Tasks, describe, logger
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, StoreUnavailable
-from gateway.store.memos import Address, MemoStore
+from gateway.store.memos import EDITION_SECONDS, Address, MemoStore
 from gateway.upstream.own_client import CallFailed, UpstreamDown
 from middleware.cache import MIB, ByteCache
 from middleware.history.conversation import Conversation
@@ -21,7 +21,6 @@ _MAX_JOBS = 500
 _STORE_WAIT = 0.3
 # Renewed while the job runs, so that a process that died holds up the others only this long.
 _LEASE_SECONDS = 20
-# Short, so that a deletion made by another process soon takes effect here.
 _CACHED_SECONDS = 60
 _CACHED_SECONDS_WHILE_BUSY = 1
 _BACKOFF = (2, 300)
@@ -48,11 +47,14 @@ class Jobs:
         self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
         self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(8 * MIB)
         self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
+        self._slow: ByteCache[tuple[str, str], bool] = ByteCache(MIB)
+        self._edition, self._edition_read_at = "", 0.0
 
     async def find(self, call: Call, variant: str, keys: Sequence[bytes]) -> tuple[int, str] | None:
         """The first of `keys` that has a value: its place among them, and the value."""
         if not keys:
             return None
+        await self._notice_edits()
         if (held := self._values.get((variant, keys[0]))) and time.monotonic() < held[0]:
             return 0, held[1]
         try:
@@ -79,6 +81,7 @@ class Jobs:
 
     async def settled(self, call: Call, address: Address, search: Callable[[], Awaitable[T]]) -> T:
         """The result of a wide `search`, kept for a while even if it is nothing, so that turns do not repeat it."""
+        await self._notice_edits()
         if (held := self._searches.get(address)) and time.monotonic() < held[0]:
             kept: T = held[1]
             return kept
@@ -104,6 +107,20 @@ class Jobs:
             if left > 0:
                 await asyncio.wait([job.task], timeout=left)
 
+    def is_running(self, address: Address) -> bool:
+        return address in self._running
+
+    def is_slow(self, call: Call, variant: str) -> bool:
+        return bool(self._slow.get((call.tenant, variant)))
+
+    def note_pace(self, call: Call, variant: str, slow: bool) -> None:
+        self._slow.put((call.tenant, variant), slow)
+
+    async def withdraw(self, address: Address, value: str) -> None:
+        """Makes way for the value to be made again."""
+        await self._tasks.within(_STORE_WAIT, self._store.withdraw(address, value))
+        self.forget()
+
     async def after_others(self, kind: str, variant: str, keys: Sequence[bytes]) -> None:
         """Lets a job build on one that is still running for an earlier part of the same history."""
         for key in keys:
@@ -126,6 +143,15 @@ class Jobs:
     async def idle(self) -> None:
         while self._running:
             await asyncio.wait([job.task for job in self._running.values()])
+
+    async def _notice_edits(self) -> None:
+        """Another process may have corrected or deleted what this one holds."""
+        if (now := time.monotonic()) > self._edition_read_at + EDITION_SECONDS:
+            with suppress(StoreUnavailable):
+                if (edition := await self._store.edition()) != self._edition:
+                    self._edition = edition
+                    self.forget()
+            self._edition_read_at = now
 
     async def _run(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
         try:

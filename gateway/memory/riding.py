@@ -20,6 +20,8 @@ _CLIENT_SIDE_TOOLS = (None, "function", "custom")
 def can_ride(call: Call, request: Request) -> bool:
     """Not where the same request would shape the reply, or let the provider run a tool."""
     envelope, wire, upstream = request.envelope, request.conversation.wire, call.upstream
+    if call.user_id:
+        return False  # the prompt holds that user's memory, and a summary serves anyone with the same history
     if call.config.settings.summary.model not in (None, call.model) or upstream.api not in (None, wire.name):
         return False
     if upstream.litellm is not None and wire is not CHAT:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -45,6 +45,8 @@ class StoredSummary(msgspec.Struct, frozen=True):
     skipped_chunks: int = 0
     #: Of the turns before this position the model saw only the record, or an older summary.
     since: int = 0
+    #: What the app or the operator did to it. A discarded one has no text, and `again` awaits its rewriting.
+    edit: Literal["", "corrected", "discarded", "again"] = ""
 
 
 decode_summary = msgspec.json.Decoder(StoredSummary).decode
@@ -53,6 +55,8 @@ decode_summary = msgspec.json.Decoder(StoredSummary).decode
 class _Found(NamedTuple):
     end: int
     stored: StoredSummary
+    address: Address
+    value: str
 
     @property
     def summary(self) -> Summary:
@@ -74,6 +78,8 @@ async def find_summary(
             found, lookup = await _for_the_cut(series, need.cut, found, may_write)
         else:
             lookup = SummaryLookup(state=NOT_WORTH_IT)
+    if found and found.stored.edit == "again" and may_write:
+        found = await series.written_again(found)
     if found and found.end == end and found.stored.facts:
         lookup = SummaryLookup(facts_kept=round(found.stored.facts_kept / found.stored.facts, 2))
     if may_write and (upcoming := need.upcoming) and await series.affords(upcoming, found):
@@ -129,7 +135,21 @@ class _Series:
     async def latest(self, positions: list[int], limit: int | None = None) -> _Found | None:
         variant = self.variant(limit or self.limit)
         found = await self.jobs.find_at(self.call, variant, self.request.conversation, positions)
-        return _Found(found[0], decode_summary(found[1])) if found else None
+        if found is None:
+            return None
+        address = Address(SUMMARY, variant, self.request.conversation.chain[found[0]])
+        return _Found(found[0], decode_summary(found[1]), address, found[1])
+
+    async def written_again(self, asked: _Found) -> _Found | None:
+        """Whatever it costs, and from the turns themselves: the mistake may have come down from an earlier summary."""
+        call, stretch = self.call, Stretch(self.origin, asked.end, float("inf"))
+        await self.jobs.withdraw(asked.address, asked.value)
+        address = self.address(asked.end)
+        self.jobs.start(call, address, lambda: self._write(stretch, afresh=True))
+        await self.jobs.wait(call, address, call.config.settings.summary.wait)
+        if (found := await self.latest([asked.end])) is None:
+            call.warn(f"the summary is not written again yet ({self.jobs.last_failure(call, address) or 'not ready'})")
+        return found
 
     async def standing_in(self, need: SummaryNeed) -> _Found | None:
         """Any summary of this branch: one made for other cuts or another budget is already paid for."""
@@ -171,11 +191,23 @@ class _Series:
         self.jobs.start(self.call, address, lambda: self._write(stretch))
         return address
 
-    async def _write(self, stretch: Stretch) -> str:
-        conversation, end = self.request.conversation, stretch.end
-        earlier = self.before(end)
-        await self.jobs.after_others(SUMMARY, self.variant(self.limit), [conversation.chain[at] for at in earlier])
+    async def _write(self, stretch: Stretch, afresh: bool = False) -> str:
+        earlier, chain = self.before(stretch.end), self.request.conversation.chain
+        await self.jobs.after_others(SUMMARY, self.variant(self.limit), [chain[at] for at in earlier])
+        base = await self._base(earlier, afresh)
+        while True:
+            written = await self._built_on(base, stretch)
+            latest = await self._base(earlier, afresh)
+            if latest == base or not any(found and found.stored.edit for found in (base, latest)):
+                return written
+            base = latest  # it was corrected meanwhile
+
+    async def _base(self, earlier: list[int], afresh: bool) -> _Found | None:
         base = await self.latest(earlier)
+        return None if base and (base.stored.edit == "again" or (afresh and not base.stored.edit)) else base
+
+    async def _built_on(self, base: _Found | None, stretch: Stretch) -> str:
+        conversation, end = self.request.conversation, stretch.end
         start, since = (base.end, base.stored.since) if base else (self.origin, 0)
         summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
         skipped = 0

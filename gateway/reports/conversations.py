@@ -9,7 +9,7 @@ from gateway.reports.queries import PUBLIC_COLUMNS, RATED_LOGS, LogFilter, as_di
 from gateway.store.database import Database
 from gateway.store.feedback import BAD
 from gateway.store.memos import SUMMARY
-from gateway.store.schema import details, feedback, logs, memos, model_calls, sessions
+from gateway.store.schema import details, feedback, logs, memos, model_calls, sessions, users
 from middleware.codec import Json, loads, printable
 from middleware.errors import ClientError
 
@@ -44,7 +44,7 @@ async def find_owner(database: Database, session: str, tenant: str | None) -> Ow
 async def find_tenant(database: Database, tenant: str) -> str:
     """A mistyped name must not pass for a finished deletion."""
     name = printable(tenant)
-    for table in (sessions, logs, memos, model_calls, feedback):
+    for table in (sessions, users, logs, memos, model_calls, feedback):
         if await database.rows(select(table.c.tenant).where(table.c.tenant == name).limit(1)):
             return name
     raise ClientError(f"Nothing is stored for a tenant {name[:100]!r}.", "tenant_not_found", status=404)

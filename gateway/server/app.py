@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from gateway.background import describe
-from gateway.dashboard import admin_api
+from gateway.dashboard import admin_api, user_pages
 from gateway.dashboard.kb_routes import routes as knowledge_routes
 from gateway.dashboard.pages import SAFETY_HEADERS, error_page
 from gateway.dashboard.routes import accept_token
 from gateway.dashboard.routes import routes as dashboard_routes
 from gateway.engine.services import Services
-from gateway.server import feedback_api, metrics, session_api
+from gateway.server import feedback_api, metrics, session_api, user_api
 from gateway.server.chat import serve_chat
 from gateway.server.passthrough import pass_through
 from gateway.store.database import STORE_ERRORS
@@ -34,11 +34,13 @@ def make_app(services: Services) -> web.Application:
         app.router.add_post(f"/v1/{wire.path}", _proxy)  # a plain route resolves faster than the catch-all
     for table in (
         session_api.routes,
+        user_api.routes,
         feedback_api.routes,
         metrics.routes,
         knowledge_routes,
         admin_api.routes,
         dashboard_routes,
+        user_pages.routes,
     ):
         for route in table:
             assert isinstance(route, web.RouteDef)

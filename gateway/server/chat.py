@@ -9,6 +9,7 @@ from gateway.background import compute, logger
 from gateway.call import Call
 from gateway.engine.intake import open_envelope, read_request
 from gateway.engine.services import Services
+from gateway.engine.stored_history import Continued
 from gateway.reports.explain import explanation
 from gateway.server.recovery import send_with_recovery
 from gateway.server.sending import is_short
@@ -21,6 +22,7 @@ from gateway.web.bodies import pump, read_body
 from gateway.web.errors import error_response, json_response
 from gateway.web.headers import open_call, read_options, relayed, report
 from gateway.web.identity import check_access
+from gateway.web.users import read_user_options
 from middleware.errors import ClientError, GatewayError, RequestError
 from middleware.history.request import Request
 from middleware.rewrite.result import Rewrite
@@ -56,12 +58,20 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
     body = await read_body(request, call.config.settings.max_body_bytes)
     envelope = await open_envelope(services.reader, call, body, wire)
     check_access(request, call)
+    read_user_options(request, call, envelope)
+    continued = None
     if envelope.has_history:
         parsed, exchange.profile = await read_request(services.reader, services.catalog, call, envelope)
+        if call.restores_history:
+            continued = await services.histories.continued(call, parsed, stores=not _counts_tokens(call))
+            parsed = continued.request
         if _counts_tokens(call):
             exchange.rewrite = await _rewrite_to_count(services, call, parsed, exchange.profile)
         else:
             exchange.rewrite = await services.rewriter.rewrite(call, parsed, exchange.profile)
+        if continued and continued.restored:
+            reason = f"{exchange.rewrite.reason}; {continued.restored:,} messages were restored from the stored history"
+            exchange.rewrite = dataclasses.replace(exchange.rewrite, reason=reason)
     else:
         call.warn(f"the request has no list in '{wire.field}', so it went as it came")
     if call.dry_run:
@@ -69,11 +79,15 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
         response.headers.extend(report(exchange))
         return response
 
-    reply, start, _ = await send_with_recovery(services, exchange, envelope)
+    reply = None
     try:
-        return await _relay(request, exchange, reply, start)
+        reply, start, _ = await send_with_recovery(services, exchange, envelope)
+        return await _relay(request, exchange, reply, start, continued if reply.status < 400 else None)
     finally:
-        reply.close()
+        if reply is not None:
+            reply.close()
+        if continued:
+            services.tasks.spawn(continued.finish(call, streamed=reply is not None and reply.is_event_stream))
 
 
 async def _rewrite_to_count(services: Services, call: Call, request: Request, profile: Profile) -> Rewrite:
@@ -94,11 +108,14 @@ def _dry_run(exchange: Exchange) -> web.Response:
     return json_response({"mode": rewrite.mode, "reason": rewrite.reason, **explained})
 
 
-async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, start: bytes) -> web.StreamResponse:
+async def _relay(
+    request: web.BaseRequest, exchange: Exchange, reply: Reply, start: bytes, continued: Continued | None
+) -> web.StreamResponse:
     headers = [*relayed(reply.headers()), *report(exchange)]
     reader = exchange.reader = AnswerReader(WIRES[exchange.api], reply.is_event_stream)
+    feed = continued.listening(reader.feed) if continued else reader.feed
     if is_short(reply):
-        reader.feed(start)
+        feed(start)
         whole = web.Response(body=start, status=reply.status, headers=headers)
         await whole.prepare(request)
         await whole.write_eof()
@@ -108,7 +125,7 @@ async def _relay(request: web.BaseRequest, exchange: Exchange, reply: Reply, sta
     headers += [("X-Accel-Buffering", "no")] if reader.streamed else []
     response = web.StreamResponse(status=reply.status, headers=headers)
     try:
-        failure = await pump(request, response, reply, exchange.call.config.settings.timeouts.idle, start, reader.feed)
+        failure = await pump(request, response, reply, exchange.call.config.settings.timeouts.idle, start, feed)
     except BaseException:
         if reader.finish().complete:
             exchange.status = reply.status  # SDKs hang up at the final event, without waiting for the end

@@ -4,10 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from gateway.call import Call
+from gateway.call import Call, new_request_id
 from gateway.store.database import Database
 
 SUMMARY, VECTOR = "summary", "vector"
+#: How long a process goes on using the values that it holds before it asks whether any has changed.
+EDITION_SECONDS = 0.5
+_EDITION = "memos_edition"
 _UNFINISHED = "key = :key AND variant = :variant AND value IS NULL"
 
 
@@ -30,6 +33,12 @@ class MemoStore(Protocol):
     async def renew(self, address: Address, seconds: float) -> None: ...
 
     async def release(self, address: Address) -> None: ...
+
+    async def withdraw(self, address: Address, value: str) -> None:
+        """Removes the memo if it still has this value."""
+
+    async def edition(self) -> str:
+        """Changes when stored values are corrected or deleted."""
 
 
 class DatabaseMemos:
@@ -56,6 +65,23 @@ class DatabaseMemos:
 
     async def release(self, address: Address) -> None:
         await self._database.change(f"DELETE FROM memos WHERE {_UNFINISHED}", key=address.key, variant=address.variant)
+
+    async def withdraw(self, address: Address, value: str) -> None:
+        sql = "DELETE FROM memos WHERE key = :key AND variant = :variant AND value = :value"
+        await self._database.change(sql, key=address.key, variant=address.variant, value=value)
+
+    async def is_leased(self, variant: str, key: bytes) -> bool:
+        sql = f"SELECT 1 FROM memos WHERE {_UNFINISHED} AND leased_until > :now"
+        return bool(await self._database.lookup(sql, key=key, variant=variant, now=time.time()))
+
+    async def edition(self) -> str:
+        rows = await self._database.lookup("SELECT value FROM meta WHERE name = :name", name=_EDITION)
+        return str(rows[0][0]) if rows else ""
+
+    async def new_edition(self) -> None:
+        """Makes every process drop the values that it holds, within `EDITION_SECONDS`."""
+        sql = "INSERT INTO meta VALUES (:name, :value) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        await self._database.change(sql, name=_EDITION, value=new_request_id())
 
     async def _upsert(self, call: Call, address: Address, otherwise: str, **values: Any) -> Sequence[Sequence[Any]]:
         sql = f"""
@@ -87,3 +113,10 @@ class LocalMemos:
 
     async def release(self, address: Address) -> None:
         """There is no other process to hand over to."""
+
+    async def withdraw(self, address: Address, value: str) -> None:
+        if self._values.get((address.variant, address.key)) == value:
+            del self._values[address.variant, address.key]
+
+    async def edition(self) -> str:
+        return ""

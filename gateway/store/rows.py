@@ -29,6 +29,7 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
         created_at=database.timestamp(call.created_at),
         tenant=call.tenant,
         session_id=call.session_id,
+        user_id=call.user_id,
         conversation_id=call.session_id or call.request_id,
         model=printable(call.model[:200]),
         upstream=call.upstream.name,

@@ -11,7 +11,9 @@ from sqlalchemy import select, update
 from gateway.background import Tasks
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
+from gateway.store.memos import DatabaseMemos
 from gateway.store.schema import sessions
+from gateway.store.session_state import SessionState as SessionState
 from middleware.cache import MIB, ByteCache
 from middleware.errors import ClientError
 from middleware.memory.task_state import TaskState
@@ -22,22 +24,6 @@ _SWAP = """
     INSERT INTO sessions (tenant, session_id, updated_at, state) VALUES (:tenant, :session, :now, :new)
     ON CONFLICT (tenant, session_id) DO UPDATE SET updated_at = excluded.updated_at, state = excluded.state
     WHERE sessions.state = :old RETURNING 1"""
-
-
-class SessionState(msgspec.Struct, frozen=True, omit_defaults=True):
-    mode: str | None = None
-    notes: tuple[str, ...] = ()
-    #: Slot values that override the derived ones.
-    task_values: dict[str, Any] = {}
-    #: The derived state that the session's latest request saw, kept only so that the app can read it.
-    task: TaskState | None = None
-
-    def overriding(self, derived: TaskState | None) -> TaskState | None:
-        """`derived` with the app's values in place. They do not revive a task that has ended."""
-        if not self.task_values or (derived and derived.ended):
-            return derived
-        state = (derived or TaskState()).with_values(self.task_values)
-        return state if state.unfinished else msgspec.structs.replace(state, status="active")
 
 
 Change = Callable[[SessionState], SessionState]
@@ -62,6 +48,27 @@ class Sessions:
 
     async def get(self, tenant: str, session_id: str) -> SessionState:
         return _decode(await self._stored(tenant, session_id))
+
+    async def newest(self, tenant: str, session_id: str) -> SessionState:
+        return await self._caught_up(await self._patiently(tenant, session_id))
+
+    async def _patiently(self, tenant: str, session_id: str) -> SessionState:
+        row = (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id)
+        return next(
+            (_decode(found[0]) for found in await self._database.rows(select(sessions.c.state).where(row))), EMPTY
+        )
+
+    async def _caught_up(self, state: SessionState) -> SessionState:
+        """With the task states that were written after the latest request. `awaited` stays while one is on its way."""
+        if (awaited := state.awaited) is None:
+            return state
+        memos, keys = DatabaseMemos(self._database), [key for key, _ in awaited.keys]
+        running = await memos.is_leased(awaited.variant, keys[0])  # first, or one that ends between the two is missed
+        found = await memos.find(awaited.variant, keys)
+        for key, end in reversed(awaited.keys):
+            if key in found and (state.task is None or end > state.task.end):
+                state = state.seeing(msgspec.structs.replace(msgspec.json.decode(found[key], type=TaskState), end=end))
+        return msgspec.structs.replace(state, awaited=awaited if running and keys[0] not in found else None)
 
     async def _stored(self, tenant: str, session_id: str) -> str:
         sql = "SELECT state FROM sessions WHERE tenant = :tenant AND session_id = :session"
@@ -96,11 +103,12 @@ class Sessions:
 
     async def _change(self, tenant: str, session_id: str, change: Change) -> SessionState:
         row = (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id)
-        database = self._database
+        database, read = self._database, await self._patiently(tenant, session_id)
+        newest = await self._caught_up(read)  # before the lock, since it needs a connection of its own
         async with database.write() as connection:
             await database.insert_new(connection, sessions, [(tenant, session_id, database.timestamp(0), "{}")])
             stored = await connection.execute(select(sessions.c.state).where(row).with_for_update())
-            state = change(_decode(stored.scalar_one()))
+            state = change(newest if (state := _decode(stored.scalar_one())) == read else state)
             await connection.execute(update(sessions).where(row).values(state=_encode(state), updated_at=utc()))
         return state
 

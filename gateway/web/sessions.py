@@ -14,9 +14,15 @@ class Note(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def session_view(state: SessionState) -> Json:
-    task = state.overriding(state.task) or TaskState()
-    shown = {name: getattr(task, name) for name in ("task", "status", "slots", "replaced", "missing")}
-    return {**shown, "set_by_app": state.task_values, "mode": state.mode, "notes": state.notes}
+    task = state.current_task() or TaskState()
+    shown = {name: getattr(task, name) for name in ("task", "status", "slots", "replaced", "missing", "refused")}
+    return {
+        **shown,
+        "updating": state.awaited is not None,
+        "set_by_app": state.task_values,
+        "mode": state.mode,
+        "notes": state.notes,
+    }
 
 
 def with_note(state: SessionState, note: Note) -> SessionState:

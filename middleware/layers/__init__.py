@@ -13,15 +13,18 @@ from middleware.layers.record import RecordLayer
 from middleware.layers.summary import SummaryLayer
 from middleware.layers.task import Task
 from middleware.layers.topic import TopicBreak
+from middleware.layers.user import UserOpening, UserRecall
 
 #: In the order in which the model reads them. Layers that are found follow.
 BUILT_IN: tuple[type[Layer], ...] = (
     Notes,
+    UserOpening,
     RecordLayer,
     SummaryLayer,
     Digest,
     Facts,
     TopicBreak,
+    UserRecall,
     Recall,
     Passages,
     Task,

@@ -1,7 +1,7 @@
 """What a layer is, and the delimiters that mark its text as reference."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from middleware.history.conversation import Conversation
 from middleware.layers.needs import Brief, Gathered, Need
@@ -78,6 +78,10 @@ class Layer(Section, frozen=True):
     def active(self, gathered: Gathered) -> bool:
         """Whether to reserve room. It should not change from turn to turn, or the cuts would move."""
         return True
+
+    def sized(self, gathered: Gathered) -> Self:
+        """The layer with no more room than it can use. Like `active`, this should not change from turn to turn."""
+        return self
 
     def render(self, scene: Scene, limit: int) -> Block | None:
         raise NotImplementedError

@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
 from middleware.memory.task_state import TaskState
 from middleware.retrieval.passage import Passage
+
+if TYPE_CHECKING:  # it needs numpy, which is slow to import
+    from middleware.memory.user_memory import Remembered
 
 
 class SessionNeed(msgspec.Struct, frozen=True):
@@ -23,6 +26,19 @@ class PassagesNeed(msgspec.Struct, frozen=True):
 class TaskNeed(msgspec.Struct, frozen=True):
     #: Otherwise only a declared trigger starts the tracking, and it stops when the task ends.
     always: bool
+
+
+class UserNeed(msgspec.Struct, frozen=True):
+    """What is remembered of the user."""
+
+    user_id: str
+
+
+class RememberNeed(msgspec.Struct, frozen=True):
+    """Stores the user's new messages, and which of the old ones this turn was shown."""
+
+    #: How many messages are dropped.
+    cut: int
 
 
 class ChoiceNeed(msgspec.Struct, frozen=True):
@@ -61,7 +77,7 @@ class SimilarityNeed(msgspec.Struct, frozen=True):
     texts: Sequence[str]
 
 
-Need = SessionNeed | PassagesNeed | TaskNeed | ChoiceNeed | SummaryNeed | SimilarityNeed
+Need = SessionNeed | UserNeed | RememberNeed | PassagesNeed | TaskNeed | ChoiceNeed | SummaryNeed | SimilarityNeed
 
 
 class Brief(NamedTuple):
@@ -71,6 +87,31 @@ class Brief(NamedTuple):
     collections: tuple[str, ...]
     #: The operator has declared tasks, or the app has set a task's values.
     expects_tasks: bool
+    user_id: str | None = None
+
+
+class Reach(NamedTuple):
+    """How much of a user's memory one turn sees, each as the number of the last item."""
+
+    #: When the conversation began. It decides the room that is reserved.
+    began: int
+    #: In the opening block, which is renewed only when `cut` moves.
+    opening: int
+    cut: int
+    #: In this turn's search.
+    searched: int
+
+    def at(self, cut: int) -> "Reach":
+        return self if cut == self.cut else self._replace(opening=self.searched, cut=cut)
+
+
+@dataclass(frozen=True, slots=True)
+class KnownUser:
+    #: The items up to `reach.searched`.
+    memory: "Remembered"
+    reach: Reach
+    #: The keys of the messages that this conversation holds itself.
+    own: frozenset[bytes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +134,7 @@ class Gathered(msgspec.Struct, frozen=True):
     #: Candidates above the relevance floor, best first.
     passages: Sequence[Passage] = ()
     task: TaskState | None = None
+    user: KnownUser | None = None
     #: The classifier's.
     choice: str | None = None
     summary: Summary | None = None
@@ -105,4 +147,4 @@ class Gathered(msgspec.Struct, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.notes or self.collections or self.task or self.cleared)
+        return not (self.notes or self.collections or self.task or self.cleared or self.user)

@@ -40,6 +40,8 @@ class Scene:
     room: Room | None = None
     #: Where a layer notes the text that it shows of each dropped message, so that later ones do not repeat it.
     quoted: dict[str, Mapping[int, str]] = field(default_factory=dict)
+    #: The remembered statements of the user that the opening shows.
+    statements: set[str] = field(default_factory=set)
     #: Where each layer leaves its account for the log, under its name.
     decisions: dict[str, Decision | Json] = field(default_factory=dict)
 

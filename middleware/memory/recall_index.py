@@ -1,7 +1,7 @@
 """BM25 over the dropped turns of one branch. Extending it at a cut leaves the old index as it was."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -41,6 +41,10 @@ class Entry(NamedTuple):
     whole: bool
 
 
+#: An entry, its terms, its rough tokens, and whether a user wrote it.
+Indexed = tuple[Entry, Sequence[str], float, bool]
+
+
 @dataclass(frozen=True)
 class RecallIndex:
     entries: list[Entry] = field(default_factory=list)
@@ -62,23 +66,25 @@ class RecallIndex:
         return self.postings.nbytes + 400 * len(self.entries) + 12 * int(self.costs.sum())
 
     def extended(self, conversation: Conversation, start: int, end: int, documents_only: bool) -> "RecallIndex":
+        return self.with_entries(_entries(conversation, start, end, documents_only))
+
+    def head(self, count: int) -> "RecallIndex":
+        """The index as it was with its first `count` entries."""
+        postings = self.postings[(self.postings & _PLACE) < count << _COUNT_BITS]
+        whose = self.owners[:count], self.by_user[:count]
+        return RecallIndex(self.entries[:count], postings, self.lengths[:count], self.costs[:count], {}, *whose)
+
+    def with_entries(self, new: Iterable[Indexed]) -> "RecallIndex":
         entries, found, lengths, costs, owners, by_user = list(self.entries), [], [], [], [], []
         owner = int(self.owners[-1]) if entries else -1
-        for index in range(start, end):
-            message = conversation.messages[index]
-            said, speaker = message.said, conversation.speaker(index)
-            if speaker == "system" or not said.strip() or (documents_only and message.tokens <= DOCUMENT_TOKENS):
-                continue
-            owner += 1
-            texts = _passages(said, len(message.text) / message.tokens, speaker)
-            for text in texts:
-                # A speaker's name is a term of all that they say.
-                found.append(own := array("q", map(hash, searched_terms(f"{message.content.name} {text}"))))
-                entries.append(Entry(index, text, len(texts) == 1))
-                owners.append(owner)
-                by_user.append(speaker == "user")
-                lengths.append(len(own))
-                costs.append(message.tokens * len(text) / len(message.text))
+        for entry, terms, tokens, is_users in new:
+            owner += not entries or entries[-1].message != entry.message
+            found.append(array("q", map(hash, terms)))
+            entries.append(entry)
+            owners.append(owner)
+            by_user.append(is_users)
+            lengths.append(len(terms))
+            costs.append(tokens)
         numbers = np.arange(len(self.entries), len(entries)).repeat(lengths) << _COUNT_BITS
         added, counts = np.unique(np.frombuffer(b"".join(found), np.int64) & ~_PLACE | numbers, return_counts=True)
         postings = np.concatenate((self.postings, added | np.minimum(counts, _MAX_COUNT)))
@@ -137,6 +143,19 @@ class RecallIndex:
         return bm25.norms(self.lengths, self.lengths.mean(), _B)
 
 
+def _entries(conversation: Conversation, start: int, end: int, documents_only: bool) -> Iterator[Indexed]:
+    for index in range(start, end):
+        message = conversation.messages[index]
+        said, speaker = message.said, conversation.speaker(index)
+        if speaker == "system" or not said.strip() or (documents_only and message.tokens <= DOCUMENT_TOKENS):
+            continue
+        texts = passages(said, len(message.text) / message.tokens, speaker)
+        for text in texts:
+            # A speaker's name is a term of all that they say.
+            terms, tokens = searched_terms(f"{message.content.name} {text}"), message.tokens * len(text)
+            yield Entry(index, text, len(texts) == 1), terms, tokens / len(message.text), speaker == "user"
+
+
 def searched_terms(text: str) -> list[str]:
     """People call code or a table by its kind, which its own text need not mention."""
     found = roots(text)
@@ -150,24 +169,24 @@ def _rarity(entries: int, holders: int) -> float:
     return float(bm25.rarity(entries, holders) ** _RARITY_POWER)
 
 
-def _passages(text: str, characters_a_token: float, speaker: str) -> list[str]:
+def passages(text: str, characters_a_token: float, speaker: str) -> list[str]:
     """A short message is one passage, unless it is a user's words around a paste."""
     short = len(text) <= DOCUMENT_TOKENS * characters_a_token
     if short and (speaker != "user" or "\n" not in text):
         return [text]
-    size, passages = max(int(_PASSAGE_TOKENS * characters_a_token), 100), [""]
+    size, found = max(int(_PASSAGE_TOKENS * characters_a_token), 100), [""]
     for span in spans(text[:_MAX_INDEXED_CHARACTERS]):
         tokens = len(span.text) / characters_a_token
         if span.kind != "prose" and _SMALL_BLOCK < tokens <= _BLOCK_TOKENS and speaker != "tool":
-            passages += [span.text, ""]
+            found += [span.text, ""]
         elif short or (span.kind != "prose" and tokens <= _SMALL_BLOCK):
-            passages[-1] += span.text
+            found[-1] += span.text
         else:
             by_line = span.kind != "prose" or speaker == "tool"
             for sentence in span.text.splitlines(keepends=True) if by_line else sentences(span.text):
                 for start in range(0, len(sentence), size):
                     piece = sentence[start : start + size]
-                    if passages[-1] and len(passages[-1]) + len(piece) > size:
-                        passages.append("")
-                    passages[-1] += piece
-    return [passage.strip("\n").rstrip() for passage in passages if passage.strip()]
+                    if found[-1] and len(found[-1]) + len(piece) > size:
+                        found.append("")
+                    found[-1] += piece
+    return [passage.strip("\n").rstrip() for passage in found if passage.strip()]

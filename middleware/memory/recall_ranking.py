@@ -50,7 +50,12 @@ def match(index: RecallIndex, request: Sequence[Sentence]) -> Match:
 
 
 def rank(
-    index: RecallIndex, matched: Match, request: Sequence[Sentence], similarities: Sequence[float] | None, latest: bool
+    index: RecallIndex,
+    matched: Match,
+    request: Sequence[Sentence],
+    similarities: Sequence[float] | None,
+    latest: bool,
+    most: int | None = None,
 ) -> list[int]:
     """Entries worth quoting, best first. `latest` favours the last ones: "What did you just say?" shares no word."""
     scores = matched.scores
@@ -72,9 +77,23 @@ def rank(
     nearby[index.starts] = around
     ranking = (scores + nearby) / (index.costs + 8) ** _COST_POWER
     ranking[index.by_user] *= users_weight
-    above_the_floor = np.count_nonzero(ranking > _FLOOR * ranking.max())
-    order: list[int] = np.argsort(-ranking, kind="stable")[:above_the_floor].tolist()
-    return order
+    above_the_floor = int(np.count_nonzero(ranking > _FLOOR * ranking.max()))
+    return best_first(ranking, min(above_the_floor, most or above_the_floor))
+
+
+def best_first(scores: Scores, count: int) -> list[int]:
+    """The places of the `count` highest, the earlier of equals first. Sorting them all would be the dear step."""
+    if not 0 < count < len(scores) // 8:
+        order = np.argsort(-scores, kind="stable")
+    else:
+        among = np.flatnonzero(scores > 0)
+        if len(among) >= count:  # partitioning is slow among many equal values
+            among = among[scores[among] >= np.partition(scores[among], -count)[-count]]
+        else:
+            among = np.arange(len(scores))
+        order = among[np.argsort(-scores[among], kind="stable")]
+    places: list[int] = order[:count].tolist()
+    return places
 
 
 def _users_weight(index: RecallIndex) -> float:
@@ -87,7 +106,7 @@ def _users_weight(index: RecallIndex) -> float:
 def _feedback(index: RecallIndex, scores: Scores, asked: set[str]) -> dict[str, float]:
     """Rare words of the best matches lead to the rest of the evidence, which is often worded differently."""
     weights: defaultdict[str, float] = defaultdict(float)
-    for number in np.argsort(-scores, kind="stable")[:_FEEDBACK_ENTRIES].tolist():
+    for number in best_first(scores, _FEEDBACK_ENTRIES):
         others, score = dict.fromkeys(roots(index.entries[number].text)), float(scores[number])
         for term, holders in zip(others, index.holders(others), strict=True):
             if holders > 1 and term not in asked:

@@ -127,7 +127,7 @@ class Recorder:
                     shown |= added
                     continue
             if new:
-                kept, chapters, shown = self._thin(pieces, _ranked(pieces, holders, messages), self.room)
+                kept, chapters, shown = self._thin(pieces, by_worth(pieces, holders, messages), self.room)
                 thinned.update(piece.message for piece in set(pieces).difference(kept))
                 pieces, thinnings = kept, thinnings + 1
         made = (tuple(pieces), tuple(chapters), shown, frozenset(thinned), thinnings)
@@ -135,7 +135,9 @@ class Recorder:
 
     def squeezed(self, record: Record, room: int) -> Record:
         """For one request whose own messages need some of the record's room."""
-        kept, chapters, shown = self._thin(record.pieces, _ranked(record.pieces, record.holders, record.messages), room)
+        kept, chapters, shown = self._thin(
+            record.pieces, by_worth(record.pieces, record.holders, record.messages), room
+        )
         thinned = record.thinned.union(piece.message for piece in set(record.pieces).difference(kept))
         return Record(record.start, record.end, tuple(kept), tuple(chapters), shown, thinned, record.thinnings + 1)
 
@@ -157,7 +159,7 @@ class Recorder:
         words = _estimate(_words(pieces))
         spare = room - frame
         target = max(spare * THINNED, words) if words <= spare * _WORDS_MAY_FILL else spare * THINNED
-        while kept := sorted(_best(ranked, target)):
+        while kept := sorted(that_fit(ranked, target)):
             chapter, shown = self._chapter(kept, first=True)
             if chapter.tokens <= frame + spare * (1 + _WORDS_MAY_FILL) / 2:
                 return kept, [chapter], shown
@@ -166,7 +168,7 @@ class Recorder:
 
     def _chapter(self, pieces: Sequence[Piece], first: bool) -> tuple[Chapter, dict[int, str]]:
         conversation, wrapping = self.conversation, self.wrapping
-        shown = {index: _joined(list(own)) for index, own in groupby(pieces, attrgetter("message"))}
+        shown = {index: joined(list(own)) for index, own in groupby(pieces, attrgetter("message"))}
         lines, turn = [], None
         for index, text in shown.items():
             number, reply = conversation.turn_number(index), conversation.messages[index].role != "user"
@@ -178,7 +180,7 @@ class Recorder:
         return Chapter(text, conversation.tokenizer.count(text) + wrapping.tokens), shown
 
 
-def _joined(pieces: list[Piece]) -> str:
+def joined(pieces: list[Piece]) -> str:
     text, following = "", 0
     for piece in pieces:
         text += piece.part.text if piece.place == following else f"{_GAP} {piece.part.text}"
@@ -195,7 +197,7 @@ def _estimate(pieces: Sequence[Piece]) -> int:
     return sum(piece.part.tokens for piece in pieces)
 
 
-def _best(ranked: list[Piece], room: float) -> list[Piece]:
+def that_fit(ranked: list[Piece], room: float) -> list[Piece]:
     kept = []
     for piece in ranked:
         if (tokens := piece.part.tokens + (piece.of > 1)) <= room:
@@ -204,7 +206,7 @@ def _best(ranked: list[Piece], room: float) -> list[Piece]:
     return kept
 
 
-def _ranked(pieces: Sequence[Piece], holders: Counter[str], messages: int) -> list[Piece]:
+def by_worth(pieces: Sequence[Piece], holders: Counter[str], messages: int) -> list[Piece]:
     """Best first. What a user says once is worth more than what they say all the time, in any language."""
     rarest = math.log(messages + 1) or 1.0
     worth: dict[Piece, float] = {}

@@ -10,6 +10,7 @@ from middleware.text.language import Language, language
 from middleware.text.sentences import sentences
 from middleware.text.standing import CONSTRAINT, standing
 from middleware.text.terms import roots
+from middleware.text.tokens import Tokenizer
 from middleware.wire.message import Message
 
 _SMALL_BLOCK = 60
@@ -49,19 +50,22 @@ def parts_of(conversation: Conversation, index: int) -> tuple[Part, ...]:
         return ()
     brief = closes and conversation.opens_turn(index + 1) and conversation.messages[index + 1].tokens <= _SHORT_ANSWER
     if (key := ("record", brief)) not in message.derived:
-        message.derived[key] = _label(conversation, message, brief) if closes else _users_parts(conversation, message)
+        message.derived[key] = _label(conversation, message, brief) if closes else _users(conversation, message)
     parts: tuple[Part, ...] = message.derived[key]
     return parts
 
 
-def _users_parts(conversation: Conversation, message: Message) -> tuple[Part, ...]:
-    text = message.text.strip()
-    density = message.tokens / max(len(text), 1)
-    parts = [Part(f"{_MEDIA} ", 3)] if message.content.media else []
+def _users(conversation: Conversation, message: Message) -> tuple[Part, ...]:
+    return users_parts(conversation.tokenizer, message.text.strip(), message.tokens, bool(message.content.media))
+
+
+def users_parts(tokenizer: Tokenizer, text: str, total_tokens: int, has_media: bool = False) -> tuple[Part, ...]:
+    density = total_tokens / max(len(text), 1)
+    parts = [Part(f"{_MEDIA} ", 3)] if has_media else []
     for span in spans(text):
         tokens = len(span.text) * density
         if span.kind == "prose":
-            said = _statements(span.text) if tokens <= PASTED_TOKENS else _framing(conversation, span, density)
+            said = _statements(span.text) if tokens <= PASTED_TOKENS else _framing(tokenizer, span, density)
             parts += [part if isinstance(part, Part) else _sentence(part, density) for part in said]
         elif tokens <= _SMALL_BLOCK:
             parts.append(Part(span.text, round(tokens), 0, tuple(roots(span.text))))
@@ -103,9 +107,9 @@ def _sentence(text: str, density: float) -> Part:
     return Part(text, max(round(len(text) * density), 1), standing(text), tuple(dict.fromkeys(roots(text))))
 
 
-def _framing(conversation: Conversation, span: Span, density: float) -> list[str | Part]:
+def _framing(tokenizer: Tokenizer, span: Span, density: float) -> list[str | Part]:
     """The sentences that open and close a long text, and any in between with which the user binds the assistant."""
-    text, tokenizer = span.text, conversation.tokenizer
+    text = span.text
     head = tokenizer.leading_sentences(text, FRAMING_TOKENS)
     ending = sentences(tokenizer.tail(text, FRAMING_TOKENS))
     tail = "".join(ending[1:] or ending)

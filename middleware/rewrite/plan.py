@@ -94,7 +94,7 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         spare -= conversation.tokenizer.count(text) + JOIN_TOKENS if text else 0
     exact = spare + history
     available = exact - exact % _ROOM_STEP if exact > 16 * _ROOM_STEP else exact
-    layers = [layer for layer in mode.layers if layer.active(gathered)]
+    layers = [layer.sized(gathered) for layer in mode.layers if layer.active(gathered)]
     if gathered.cleared and mode.layer(Facts.name) is None:
         layers.append(_FACTS_AFTER_CLEARING)
     fixed = budget - available
