@@ -59,7 +59,9 @@ async def test_a_cheaper_summariser_elsewhere_never_sees_the_clients_key(start, 
     other = await Upstream().start()
     summary = {"model": "small", "prompt": "Be terse."}
     gateway = await start(summary=summary, upstreams=[{"name": "cheap", "url": other.url, "models": ["small"]}])
-    await gateway.chat([user(f"My key is {KEY}."), assistant("Oops."), *chat(60), GO_ON], "summary", 2500)
+    for _ in range(2):  # loading a second model's facts may outlast the first request's wait
+        await gateway.chat([user(f"My key is {KEY}."), assistant("Oops."), *chat(60), GO_ON], "summary", 2500)
+        await gateway.settle()
     await other.stop()
     [seen] = other.own_calls
     assert seen.text.startswith("Be terse.")
