@@ -19,15 +19,27 @@ def add(
     collection: Name = "default",
     encoding: Annotated[str | None, option("--encoding", "Of text files that are not Unicode, such as gbk.")] = None,
     force: Annotated[bool, option("--force", "Read unchanged files again.")] = False,
+    header: Annotated[
+        str | None, option("--header", "The row that names a table's columns: a number, none or auto.", metavar="ROW")
+    ] = None,
+    multilingual: Annotated[
+        bool | None,
+        typer.Option(
+            "--multilingual/--no-multilingual",
+            envvar="CONTEXT_GATEWAY_MULTILINGUAL",
+            help="Also find paraphrases and other languages, with a local model (230 MB). The collection remembers.",
+        ),
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
     config: ConfigFile = None,
 ) -> None:
-    """Add Markdown, text, HTML, CSV, xlsx, JSONL, PDF and docx files. Adding again updates what changed."""
+    """Add Markdown, text, HTML, CSV, xlsx, JSONL, PDF, docx and pptx files. Adding again updates what changed."""
     from gateway.cli import kb_commands
     from gateway.config import load_config
 
-    report = asyncio.run(kb_commands.add(load_config(config, db=db), paths, collection, encoding, force))
+    loaded = load_config(config, db=db)
+    report = asyncio.run(kb_commands.add(loaded, paths, collection, encoding, force, header, multilingual))
     kb_commands.print_report(report, collection, as_json)
     if report.failed or report.embedding_error:
         raise typer.Exit(1)

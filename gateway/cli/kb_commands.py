@@ -15,13 +15,15 @@ from gateway.cli import display
 from gateway.config import Config
 from gateway.engine.services import open_database
 from gateway.errors import UsageError
-from gateway.knowledge import views
-from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding, find_files
+from gateway.knowledge import local_model, views
+from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding, find_files, parse_header_row
 from gateway.knowledge.library import Collection
+from gateway.knowledge.passage_vectors import forget_vectors
 from gateway.knowledge.readers import READERS
 from gateway.knowledge.service import Knowledge
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.writer import LogWriter
+from gateway.upstream.own_client import CallFailed
 from gateway.upstream.transport import Transport
 
 _SKIPPED_SHOWN = 5
@@ -43,15 +45,30 @@ async def opened(config: Config, create: bool = False) -> AsyncIterator[tuple[Da
             await transport.close()
 
 
-async def add(config: Config, paths: Sequence[Path], name: str, encoding: str | None, force: bool) -> IngestReport:
+async def add(
+    config: Config,
+    paths: Sequence[Path],
+    name: str,
+    encoding: str | None,
+    force: bool,
+    header: str | None = None,
+    multilingual: bool | None = None,
+) -> IngestReport:
     check_encoding(encoding)
-    report = IngestReport()
+    header_row, report = parse_header_row(header), IngestReport()
     if not (files := find_files(paths, report)):
         causes = "".join(f"{path}: {cause}. " for path, cause in report.failed.items())
         raise UsageError(causes.strip() or f"Found no file to add. The types are {' '.join(READERS)}.")
     errors = Console(stderr=True)
+    if multilingual:
+        await _fetch_model(config, errors)
     async with opened(config, create=True) as (database, knowledge):
         collection = await Collection.open(database, name, create=True)
+        if multilingual:
+            await collection.remember(local_model.MULTILINGUAL)
+        elif multilingual is False and await collection.own_model():
+            await collection.remember(None)
+            await forget_vectors(collection, None)
         with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bars:
             stages: dict[str, TaskID] = {}
             tenths: dict[str, int] = {}
@@ -67,9 +84,19 @@ async def add(config: Config, paths: Sequence[Path], name: str, encoding: str | 
                         errors.print(f"{stage} {tenth * 10}%")
 
             call = views.operator_call(config)
-            ingest = Ingest(call, collection, knowledge, encoding, force, show, report)
+            ingest = Ingest(call, collection, knowledge, encoding, force, show, report, header_row)
             await ingest.add_files(files, [Path(os.path.abspath(path)) for path in paths if path.is_dir()])
             return await ingest.finish()
+
+
+async def _fetch_model(config: Config, errors: Console) -> None:
+    """Before anything changes, and before our own progress bars would hide the download's."""
+    name = local_model.MULTILINGUAL.model
+    errors.print(f"Loading {name}. It is downloaded the first time.", soft_wrap=True, highlight=False)
+    try:
+        await asyncio.to_thread(local_model.load, config.file(name), name)
+    except CallFailed as error:
+        raise UsageError(f"Nothing was added: {error}") from None
 
 
 async def remove(config: Config, sources: Sequence[str], name: str) -> IngestReport:
@@ -125,6 +152,8 @@ def print_report(report: IngestReport, name: str, as_json: bool) -> None:
     if as_json:
         return display.print_json(asdict(report))
     problems = [f"Cannot read {source}: {cause}." for source, cause in report.failed.items()]
+    problems += [f"{source}: {note}." for source, notes in report.notes.items() for note in notes]
+    problems += [f"Not embedded, so found only by its words: {passage}" for passage in report.not_embedded]
     if report.embedding_error:
         advice = "Search by words works; run `kb add` again to embed the rest."
         problems.append(f"The embedding model failed: {report.embedding_error}. {advice}")

@@ -10,7 +10,7 @@ from gateway.background import describe
 from gateway.engine.services import Services
 from gateway.errors import UsageError
 from gateway.knowledge import views
-from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding
+from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding, parse_header_row
 from gateway.knowledge.library import Collection, NotFound
 from gateway.knowledge.readers import Unreadable
 from gateway.store.database import STORE_ERRORS
@@ -55,10 +55,11 @@ async def search(request: web.Request, services: Services) -> Json:
 async def put_document(request: web.Request, services: Services) -> Json:
     source, encoding = _source(request), request.query.get("encoding")
     check_encoding(encoding)
+    header_row = parse_header_row(request.query.get("header"))
     data = await read_body(request, services.config.settings.max_body_bytes)
 
     async def change(ingest: Ingest) -> IngestReport:
-        ingest.encoding, ingest.force = encoding, encoding is not None
+        ingest.encoding, ingest.force, ingest.header_row = encoding, encoding is not None, header_row
         await ingest.add(source, data, None, next(iter(await ingest.collection.documents(source)), None))
         return await ingest.finish()
 

@@ -18,6 +18,7 @@ from middleware.cache import MIB, ByteCache
 from middleware.codec import fingerprint, printable
 
 _BATCH_SECONDS = 60
+_TOO_MANY = (400, 413, 422)
 # Two, so that a question need not wait behind a batch of old turns.
 _local_work = ThreadPoolExecutor(2, "embedding")
 
@@ -34,6 +35,7 @@ class _Embedded(Answered):
 class Embeddings:
     def __init__(self, remote: Remote) -> None:
         self._remote = remote
+        self._call_sizes: dict[EmbeddingSettings, int] = {}
         self.forget()
 
     async def of_question(self, call: Call, settings: EmbeddingSettings, text: str) -> Vectors:
@@ -45,7 +47,18 @@ class Embeddings:
         return vector
 
     async def of_passages(self, call: Call, settings: EmbeddingSettings, texts: Sequence[str]) -> Vectors:
-        return await self._embed(call, settings, [settings.passage_prefix + text for text in texts], _BATCH_SECONDS)
+        """A provider that takes fewer texts in a call than `batch` gets smaller calls from then on."""
+        if len(texts) <= (size := self._call_sizes.get(settings, len(texts))):
+            try:
+                prefixed = [settings.passage_prefix + text for text in texts]
+                return await self._embed(call, settings, prefixed, _BATCH_SECONDS)
+            except CallFailed as error:
+                if len(texts) == 1 or error.status not in _TOO_MANY:
+                    raise
+            size = (len(texts) + 1) // 2
+        parts = [await self.of_passages(call, settings, texts[at : at + size]) for at in range(0, len(texts), size)]
+        self._call_sizes[settings] = min(size, self._call_sizes.get(settings, size))
+        return np.concatenate(parts)
 
     def forget(self) -> None:
         """A call that is under way writes to the cache that it began with."""

@@ -4,28 +4,25 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import delete, exists, select
+from typing import Any, Literal
 
 from gateway.call import Call
 from gateway.config.knowledge import EmbeddingSettings
 from gateway.errors import UsageError
 from gateway.knowledge.library import Collection, NotFound, Text
-from gateway.knowledge.readers import READERS, Unreadable, read_sections
+from gateway.knowledge.passage_vectors import PassageVectors
+from gateway.knowledge.readers import READERS, READERS_VERSION, TABLES, Unreadable, read_sections
 from gateway.knowledge.service import Knowledge
 from gateway.knowledge.splitting import clean, split
-from gateway.knowledge.vector_index import Vectors, vector_index
-from gateway.store.knowledge_schema import passages, vectors
+from gateway.knowledge.vector_index import vector_index
 from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB
 from middleware.codec import fingerprint, printable
 
 MAX_FILE_BYTES = 256 * MIB
 _MAX_PLACE = 200
-_RETRY_SECONDS = (1, 4, 15)
-_VECTORS_PER_DELETE = 2000
 
 #: Called with a stage's name, how much of it is done, and how much there is.
 Progress = Callable[[str, float, float], None]
@@ -46,6 +43,10 @@ class IngestReport:
     failed: dict[str, str] = field(default_factory=dict)
     #: Files in a folder that are empty or of another type.
     skipped: list[str] = field(default_factory=list)
+    #: By file, what was left out of it or guessed.
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    #: Passages that the embedding model refused, each with its answer.
+    not_embedded: list[str] = field(default_factory=list)
     embedding_error: str | None = None
 
 
@@ -61,6 +62,8 @@ class Ingest:
     force: bool = False
     progress: Progress = lambda stage, done, total: None
     report: IngestReport = field(default_factory=IngestReport)
+    #: The row that names the columns of each table read, or 0 for none. It is remembered with the document.
+    header_row: int | Literal["auto"] | None = None
 
     async def add_files(self, files: dict[Path, str], folders: Sequence[Path]) -> None:
         """`files` have the names to give them. What has gone from `folders` goes from the collection."""
@@ -85,13 +88,18 @@ class Ingest:
     async def add(self, source: str, data: bytes, path: str | None, old: Any, place: tuple[int, int] = (0, 1)) -> None:
         """`old` is the stored document of this name, if any. An unreadable file leaves it as it was."""
         size, report = self.call.config.settings.knowledge.passage_tokens, self.report
-        digest = await asyncio.to_thread(fingerprint, b"%d" % size, data)
+        given = self.header_row if source.lower().endswith(TABLES) else None
+        header_row = old and old.header_row if given is None else None if given == "auto" else given
+        digest = await asyncio.to_thread(fingerprint, f"{size} {READERS_VERSION} {header_row}".encode(), data)
         if old and old.digest == digest and not self.force:
             if old.path != path:
                 await self.collection.keep(old.id, path)
             report.unchanged += 1
             return self.progress("Reading", place[0] + 1, place[1])
-        sections = await asyncio.to_thread(read_sections, source, data, self.encoding)
+        notes: list[str] = []
+        sections = await asyncio.to_thread(read_sections, source, data, self.encoding, header_row, notes)
+        if notes:
+            report.notes[source] = notes
         if not (old or any(section.text.strip() for section in sections)):
             return report.skipped.append(source)
 
@@ -99,10 +107,10 @@ class Ingest:
             for number, section in enumerate(sections, 1):
                 within = " ".join(clean(section.place).split())[:_MAX_PLACE]
                 for piece in split(section, size):
-                    yield Text(f"{source}#{within}" if within else source, piece.title, piece.text)
+                    yield Text(f"{source}#{within}" if within else source, piece.title, piece.text, piece.metadata)
                 self.progress("Reading", place[0] + number / len(sections), place[1])
 
-        change = await self.collection.store(source, path, digest, texts())
+        change = await self.collection.store(source, path, digest, texts(), header_row)
         report.added += not old
         report.updated += bool(old and any(change))
         report.unchanged += bool(old and not any(change))
@@ -132,13 +140,11 @@ class Ingest:
         return self.report
 
     async def finish(self, embed: bool = True) -> IngestReport:
-        collection, model = self.collection, self.call.config.settings.knowledge.embedding
+        collection = self.collection
+        model = await collection.own_model() or self.call.config.settings.knowledge.embedding
         await collection.refresh()
-        try:
-            if model and embed:
-                await self._embed_the_rest(model)
-        except CallFailed as error:
-            self.report.embedding_error = str(error)
+        if model and embed:
+            await self._embed_the_rest(model)
         (space,) = await collection.read("embedding")
         if space and await vector_index(collection.database, collection.id).sync():
             async with collection.database.write() as connection:
@@ -150,49 +156,12 @@ class Ingest:
         self.report.removed += 1
 
     async def _embed_the_rest(self, model: EmbeddingSettings) -> None:
-        """Each batch is stored as it comes, so a run that fails goes on from there the next time."""
-        collection, database = self.collection, self.collection.database
-        (space,) = await collection.read("embedding")
-        wanted = select(passages.c.id).where(passages.c.collection == collection.id).order_by(passages.c.id)
-        if space == model.space:
-            wanted = wanted.where(~exists().where(vectors.c.passage == passages.c.id))
-        ids = [row.id for row in await database.rows(wanted)]
-        for start in range(0, len(ids), model.batch):
-            among = passages.c.id.in_(ids[start : start + model.batch])
-            if not (rows := await database.rows(select(*passages.c["id", "title", "text"]).where(among))):
-                continue
-            made = await self._embed(model, [f"{row.title}\n{row.text}".strip() for row in rows])
-            if space != model.space:  # only now that the new model is known to work
-                space = await self._change_model(model)
-            new = [(row.id, collection.id, vector.tobytes()) for row, vector in zip(rows, made, strict=True)]
-            async with database.write() as connection:
-                await database.insert_new(connection, vectors, new)
-            self.report.passages_embedded += len(new)
-            self.progress("Embedding", start + len(new), len(ids))
-
-    async def _embed(self, model: EmbeddingSettings, texts: list[str]) -> Vectors:
-        embeddings = (await self.knowledge.retrieval()).embeddings
-        for seconds in _RETRY_SECONDS:
-            try:
-                return await embeddings.of_passages(self.call, model, texts)
-            except CallFailed as error:
-                if not error.is_busy:
-                    raise
-                await asyncio.sleep(seconds)
-        return await embeddings.of_passages(self.call, model, texts)
-
-    async def _change_model(self, model: EmbeddingSettings) -> str:
-        collection, database = self.collection, self.collection.database
-        async with database.write() as connection:
-            await collection.touch(connection, embedding=None)
-        await vector_index(database, collection.id).drop()
-        some = select(vectors.c.passage).where(vectors.c.collection == collection.id).limit(_VECTORS_PER_DELETE)
-        while await database.rows(some):
-            async with database.write() as connection:
-                await connection.execute(delete(vectors).where(vectors.c.passage.in_(some)))
-        async with database.write() as connection:
-            await collection.touch(connection, embedding=model.space)
-        return model.space
+        work = PassageVectors(self.call, self.collection, (await self.knowledge.retrieval()).embeddings, model)
+        try:
+            await work.complete(partial(self.progress, "Embedding"))
+        except CallFailed as error:
+            self.report.embedding_error = str(error)
+        self.report.passages_embedded, self.report.not_embedded = work.embedded, work.refused
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -200,6 +169,16 @@ def check_encoding(encoding: str | None) -> None:
         "".encode(encoding or "utf-8")
     except (LookupError, ValueError):
         raise UsageError(f"There is no encoding {encoding!r}. Common ones are gbk, big5 and cp1252.") from None
+
+
+def parse_header_row(text: str | None) -> int | Literal["auto"] | None:
+    if text is None:
+        return None
+    if (word := text.strip().lower()) == "auto":
+        return "auto"
+    if not (word == "none" or (word.isascii() and word.isdigit() and len(word) < 8)):
+        raise UsageError(f"The header is a row's number, `none` or `auto`, not {text[:40]!r}.")
+    return 0 if word == "none" else int(word)
 
 
 def find_files(paths: Sequence[Path], report: IngestReport) -> dict[Path, str]:

@@ -4,18 +4,23 @@ import asyncio
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import Row, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.config.knowledge import EmbeddingSettings
 from gateway.errors import UsageError
 from gateway.knowledge import text_index
+from gateway.knowledge.metadata import filter_pairs
 from gateway.store.database import Database, utc
-from gateway.store.knowledge_schema import collections, documents, passages, vectors
-from middleware.codec import Json, fingerprint
+from gateway.store.knowledge_schema import collections, documents, fields, passages, vectors
+from middleware.codec import Json, dumps, fingerprint, loads
 from middleware.retrieval.index import encode, summarise
+from middleware.retrieval.passage import Metadata
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _BATCH = 200
@@ -35,6 +40,7 @@ class Text(NamedTuple):
     source: str
     title: str
     text: str
+    metadata: Metadata = {}
 
 
 class Change(NamedTuple):
@@ -77,10 +83,12 @@ class Collection:
         query = query if source is None else query.where(documents.c.source == source)
         return await self.database.rows(query.order_by(documents.c.source))
 
-    async def store(self, source: str, path: str | None, digest: bytes, texts: Iterable[Text]) -> Change:
+    async def store(
+        self, source: str, path: str | None, digest: bytes, texts: Iterable[Text], header_row: int | None = None
+    ) -> Change:
         """Passages that are there already stay. Old ones go last, so a search never finds the document missing."""
         async with self.database.write() as connection:
-            values = {"path": path, "digest": None}
+            values = {"path": path, "digest": None, "header_row": header_row}
             insert = self.database.insert(documents).values(collection=self.id, source=source, **values)
             upsert = insert.on_conflict_do_update(index_elements=["collection", "source"], set_=values)
             document: int = (await connection.execute(upsert.returning(documents.c.id))).scalar_one()
@@ -135,6 +143,13 @@ class Collection:
             raise NotFound(f"The collection {self.name!r} was removed meanwhile.")
         return found[0]
 
+    async def own_model(self) -> EmbeddingSettings | None:
+        return decoded_model((await self.read("own_model"))[0])
+
+    async def remember(self, model: EmbeddingSettings | None) -> None:
+        async with self.database.write() as connection:
+            await self.touch(connection, own_model=model and msgspec.json.encode(model).decode())
+
     async def touch(self, connection: AsyncConnection, **values: Any) -> None:
         """A new version, which ends every cached search."""
         statement = update(collections).where(collections.c.id == self.id).values(**_new_version(), **values)
@@ -145,19 +160,25 @@ class Collection:
         """The next rows, with None for each passage that needs none."""
         rows: list[Json | None] = []
         for text in islice(texts, _BATCH):
-            key = fingerprint(*(part.encode() for part in text))[:6].hex()
+            metadata = dumps(text.metadata).decode() if text.metadata else None
+            parts = (text.source, text.title, text.text, *filter(None, [metadata]))
+            key = fingerprint(*(part.encode() for part in parts))[:6].hex()
             is_new = key not in stored and key not in seen
             seen.add(key)
-            rows.append({"key": key, **text._asdict(), "terms": encode(text.title, text.text)} if is_new else None)
+            row = {**text._asdict(), "key": key, "metadata": metadata}
+            rows.append({**row, "terms": encode(text.title, text.text)} if is_new else None)
         return rows
 
     async def _insert(self, document: int, rows: list[Json]) -> int:
         tokens = {row["key"]: text_index.tokens(self.id, row["terms"]) for row in rows}
+        pairs = {row["key"]: filter_pairs(loads((row["metadata"] or "{}").encode())) for row in rows}
         insert = self.database.insert(passages).on_conflict_do_nothing().returning(passages.c.id, passages.c.key)
         async with self.database.write() as connection:
             placed = [{"collection": self.id, "document": document, **row} for row in rows]
             made = (await connection.execute(insert, placed)).all()
             await text_index.add(connection, [(row.id, tokens[row.key]) for row in made])
+            held = [(row.id, name, value, self.id) for row in made for name, value in pairs[row.key]]
+            await self.database.insert_new(connection, fields, held)
             await self._count(connection, len(made))
         return len(made)
 
@@ -171,6 +192,7 @@ class Collection:
                 gone = [(row.id, row.terms) for row in await connection.execute(statement)]
                 await text_index.remove(connection, self.id, gone)
                 await connection.execute(delete(vectors).where(vectors.c.passage.in_(batch)))
+                await connection.execute(delete(fields).where(fields.c.passage.in_(batch)))
                 await self._count(connection, -len(gone))
             removed += len(gone)
         return removed
@@ -178,6 +200,11 @@ class Collection:
     async def _count(self, connection: AsyncConnection, difference: int) -> None:
         counts = collections.c
         await self.touch(connection, passages=counts.passages + difference, changes=counts.changes + abs(difference))
+
+
+@lru_cache(maxsize=16)
+def decoded_model(stored: str | None) -> EmbeddingSettings | None:
+    return msgspec.json.decode(stored, type=EmbeddingSettings) if stored else None
 
 
 def _new_version() -> Json:

@@ -1,23 +1,27 @@
-"""Cuts documents into passages: at headings first, then paragraphs, lines and sentences."""
+"""Cuts sections into passages: at paragraphs first, then lines and sentences."""
 
 import math
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
 from semantic_text_splitter import TextSplitter
 
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.codec import printable
+from middleware.retrieval.passage import Metadata
+from middleware.text.radicals import without_radicals
 
 # A section this much over the size is better whole than as a passage and a scrap.
 _SLACK = 1.2
 _MAX_TITLE = 200
+# A soft hyphen or a zero-width space would part a word. \x81 and its like are the bytes that windows-1252 lacks.
+_INVISIBLE = re.compile("[\x81\x8d\x8f\x90\x9d\xad\u200b\u2060\ufeff]")
 _TABLE = re.compile(r"^\|.*\n\|[-:| ]+\n(?:\|.*\n?)+", re.MULTILINE)
-_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---(?:\n|\Z)")
-_FRONT_TITLE = re.compile(r"^title: *['\"]?(.+?)['\"]?$", re.MULTILINE)
+# The splitter looks ahead to the next break, however far off, so it is shown this many passages at a time.
+_PASSAGES_IN_VIEW = 16
 
 
 class Piece(NamedTuple):
@@ -27,36 +31,14 @@ class Piece(NamedTuple):
     text: str
     #: Its place within the file, such as a record's id or a page.
     place: str = ""
+    metadata: Metadata = {}
 
 
 def clean(text: str) -> str:
     """The same text, whichever system or editor saved it."""
-    lines = unicodedata.normalize("NFC", printable(text)).replace("\xa0", " ").replace("\ufeff", "").splitlines()
+    text = _INVISIBLE.sub("", without_radicals(unicodedata.normalize("NFC", printable(text))))
+    lines = text.replace("\xa0", " ").splitlines()
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip()
-
-
-def sections(markdown: str, name: str, title: str = "") -> Iterator[Piece]:
-    """Each is titled with the headings above it. `name` stands in where the document has no title."""
-    markdown = clean(markdown)
-    if front := _FRONT_MATTER.match(markdown):
-        markdown = markdown[front.end() :]
-        title = title or next(iter(_FRONT_TITLE.findall(front.group())), "")
-    lines, tokens = markdown.split("\n"), MarkdownIt().disable("inline").parse(markdown)
-    headings = [
-        (token.map, int(token.tag[1]), tokens[index + 1].content)
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
-    above: dict[int, str] = {}
-    start = 0
-    for (first, after), level, heading in [*headings, ([len(lines), 0], 0, "")]:
-        path = [title or ("" if 1 in above else name), *above.values()]
-        text = "\n".join(lines[start:first]).strip()
-        if not text and above and level <= max(above):
-            text = path[-1]  # a heading with nothing under it is itself the content
-        yield Piece(" > ".join(dict.fromkeys(filter(None, path))), text)
-        above = {depth: words for depth, words in above.items() if depth < level} | {level: heading}
-        start = after
 
 
 def split(section: Piece, size: int) -> list[Piece]:
@@ -66,13 +48,24 @@ def split(section: Piece, size: int) -> list[Piece]:
         title, text = title[: _MAX_TITLE - 1] + "…", f"{title}\n{text}".strip()
     tokens = load_tokenizer().count(text)
     if tokens <= size * _SLACK:
-        return [Piece(title, text, section.place)] if text else []
+        return [section._replace(title=title, text=text)] if text else []
     characters = len(text) / math.ceil(tokens / size)
-    splitter = TextSplitter((int(characters * 0.8), int(characters * _SLACK) + 1))
     tables = [(table.start(), table.end(), table.group().split("\n", 1)[0]) for table in _TABLE.finditer(text)]
     pieces = []
-    for start, chunk in splitter.chunk_indices(text):
+    for start, chunk in _chunks(text, int(characters * 0.8), int(characters * _SLACK) + 1):
         # Rows mean nothing without the names of their columns.
-        header = next((f"{names}\n" for first, end, names in tables if first < start < end), "")
-        pieces.append(Piece(title, (header if len(header) < characters / 2 else "") + chunk, section.place))
+        before = bisect_left(tables, (start,))
+        _, end, names = tables[before - 1] if before else (0, 0, "")
+        header = f"{names}\n" if start < end and len(names) + 1 < characters / 2 else ""
+        pieces.append(section._replace(title=title, text=header + chunk))
     return pieces
+
+
+def _chunks(text: str, shortest: int, longest: int) -> Iterator[tuple[int, str]]:
+    splitter, start, view = TextSplitter((shortest, longest)), 0, _PASSAGES_IN_VIEW * longest
+    while start < len(text):
+        found = splitter.chunk_indices(text[start : start + view])
+        # Those near the edge of the view are cut again with what follows them.
+        end = view if start + view >= len(text) else next((at for at, _ in found if at > view - 3 * longest), view)
+        yield from ((start + at, chunk) for at, chunk in found if at < end)
+        start += end

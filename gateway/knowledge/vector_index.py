@@ -24,6 +24,8 @@ from gateway.store.knowledge_schema import INDEX_PREFIX, vectors
 
 Vectors = NDArray[np.float16]
 
+#: pgvector's limit.
+MOST_NEAREST = 1000
 _BATCH = 1000
 _SEARCH_WIDTH = 96
 _MISSING = "its vector index is missing; `kb add` rebuilds it"
@@ -149,7 +151,7 @@ class _Table:
     async def nearest(self, vector: Vectors, count: int) -> list[int]:
         query = f"SELECT id FROM {self._name} ORDER BY vector <=> $1::real[]::halfvec LIMIT {count:d}"
         async with self._database.read() as connection:
-            await connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {_SEARCH_WIDTH}")
+            await connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {max(_SEARCH_WIDTH, count):d}")
             return list((await connection.exec_driver_sql(query, (vector.tolist(),))).scalars())
 
     async def drop(self) -> None:

@@ -1,4 +1,8 @@
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+#: A document's own fields, each with its values.
+Metadata = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -8,6 +12,7 @@ class Passage:
     title: str
     text: str
     score: float
+    metadata: Metadata = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ import Stemmer
 
 from middleware.cache import word_cache
 from middleware.text.language import HAN
+from middleware.text.radicals import without_radicals
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
 _LONGEST_WORD = 40
@@ -49,7 +50,7 @@ def terms(text: str) -> list[str]:
         if max(map(len, words), default=0) <= _LONGEST_WORD:
             return list(filter(None, map(_stem, words)))
     found: list[str] = []
-    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", without_radicals(text)).casefold()):
         if word:
             if stem := _stem(word.encode()):
                 found.append(stem)
@@ -66,7 +67,7 @@ def terms(text: str) -> list[str]:
 
 def folded(text: str) -> str:
     """`text` in the one width, case and script that its terms have."""
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = unicodedata.normalize("NFKC", without_radicals(text)).casefold()
     return text if text.isascii() else text.translate(_simplified())
 
 
