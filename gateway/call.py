@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway.config import Config
 from gateway.config.settings import UpstreamSettings
+from middleware.retrieval.filters import Filter
 
 # A shorter credential is a placeholder such as "none", and hiding it would mangle ordinary text.
 _SHORTEST_SECRET = 12
@@ -45,6 +46,7 @@ class Call:
     mode_source: str = "the header"
     budget: int | None = None
     collections: tuple[str, ...] | None = None
+    filter: Filter = ()
     dry_run: bool = False
     is_admin: bool = False
     #: The request is big enough that work on it should leave the event loop.

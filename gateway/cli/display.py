@@ -89,6 +89,8 @@ def print_rewrite(transcript: Transcript, whole: bool) -> None:
 def _described(decision: Any) -> str:
     if not isinstance(decision, dict):
         return str(decision)
+    if {"sources", "fates"} <= decision.keys():  # their text is in the prompt
+        decision = {**decision, "sources": [each.get("source") or each["id"] for each in decision["sources"]]}
     shown = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in decision.items()}
     return ", ".join(f"{name} {_excerpt(value, 400)}" for name, value in shown.items())
 

@@ -64,6 +64,9 @@ def search(
     question: Annotated[list[str], typer.Argument(help="What a user might ask.")],
     collection: Annotated[str, option("--collection", "Collections to search, comma-separated.")] = "default",
     top: Annotated[int, option("--top", "How many passages to show.", min=1, max=12)] = 4,
+    conditions: Annotated[
+        list[str] | None, option("--filter", "Only passages with this metadata.", metavar="NAME=VALUE")
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
     config: ConfigFile = None,
@@ -72,7 +75,8 @@ def search(
     from gateway.cli import kb_commands
     from gateway.config import load_config
 
-    asyncio.run(kb_commands.show_search(load_config(config, db=db), " ".join(question), collection, top, as_json))
+    loaded = load_config(config, db=db)
+    asyncio.run(kb_commands.show_search(loaded, " ".join(question), collection, top, conditions or (), as_json))
 
 
 @app.command()

@@ -18,6 +18,7 @@ from gateway.errors import UsageError
 from gateway.knowledge import local_model, views
 from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding, find_files, parse_header_row
 from gateway.knowledge.library import Collection
+from gateway.knowledge.misses import BY_MEANING
 from gateway.knowledge.passage_vectors import forget_vectors
 from gateway.knowledge.readers import READERS
 from gateway.knowledge.service import Knowledge
@@ -129,9 +130,11 @@ async def show_list(config: Config, name: str | None, as_json: bool) -> None:
         display.print_table(("=Collection", ">Documents", ">Passages", "Embedding", "Tenants", "=Changed"), cells)
 
 
-async def show_search(config: Config, question: str, names: str, limit: int, as_json: bool) -> None:
-    async with opened(config) as (_, knowledge):
-        result = await views.search(config, knowledge, question, names, limit)
+async def show_search(
+    config: Config, question: str, names: str, limit: int, conditions: Sequence[str], as_json: bool
+) -> None:
+    async with opened(config) as (database, knowledge):
+        result = await views.search(config, database, knowledge, question, names, limit, conditions)
     if as_json:
         return display.print_json(result)
     out = display.console()
@@ -139,12 +142,12 @@ async def show_search(config: Config, question: str, names: str, limit: int, as_
         Console(stderr=True).print(display.plain(f"Warning: {warning}"), soft_wrap=True)
     for number, passage in enumerate(result["passages"], 1):
         out.print(display.plain(f"[{number}] {passage['title']}", "bold"), soft_wrap=True)
-        out.print(display.plain(f"{passage['source']}  score {passage['score']:.2f}  {passage['id']}", "dim"))
+        about = f"{passage['source']}  score {passage['score']:.2f}  match {passage['match']:.2f}  {passage['id']}"
+        fields = (f"{name}={value}" for name, values in passage["metadata"].items() for value in values)
+        out.print(display.plain("  ".join([about, *(field[:80] for field in fields)]), "dim"), soft_wrap=True)
         out.print(display.plain(passage["text"] + "\n"), soft_wrap=True)
     if not result["passages"]:
-        best = max((passage["score"] for passage in result["below_the_floor"]), default=None)
-        floor = config.settings.knowledge.floor
-        print("No passage matches." + ("" if best is None else f" The best scores {best:.2f}; the floor is {floor}."))
+        out.print(display.plain(f"No passage matches. {result['nothing_found'] or ''}".strip()), soft_wrap=True)
     return None
 
 
@@ -165,7 +168,10 @@ def print_report(report: IngestReport, name: str, as_json: bool) -> None:
     files = {"added": report.added, "updated": report.updated, "unchanged": report.unchanged}
     files |= {"removed": report.removed, "failed": len(report.failed)}
     pieces = {"added": report.passages_added, "removed": report.passages_removed, "embedded": report.passages_embedded}
-    return display.print_fields({"collection": name, "documents": _counts(files), "passages": _counts(pieces)})
+    shown = {"collection": name, "documents": _counts(files), "passages": _counts(pieces)}
+    if report.passages_added:
+        shown["search"] = f"by words and {report.model}" if report.model else f"by words; {BY_MEANING}"
+    return display.print_fields(shown)
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -68,6 +68,10 @@ class KnowledgeSettings(Section, frozen=True):
     collections: tuple[str, ...] = ()
     #: By collection, the only tenants that may search it.
     restricted: dict[str, tuple[str, ...]] = {}
+    #: All that a client may search whose tenant has no such list.
+    allowed_collections: tuple[str, ...] | None = None
+    #: By the start of a source, the web address that stands for it.
+    links: dict[str, Annotated[str, msgspec.Meta(pattern="^https?://")]] = {}
     passage_tokens: Annotated[int, msgspec.Meta(ge=30, le=2000)] = 250
     #: The share of the question that a passage must cover.
     floor: Share = 0.12

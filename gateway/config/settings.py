@@ -102,6 +102,12 @@ class TenantSettings(Section, frozen=True):
     mode: str | None = None
     budget: Positive | None = None
     collections: tuple[str, ...] = ()
+    #: All that it may search.
+    allowed_collections: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.allowed_collections is not None and (barred := set(self.collections) - set(self.allowed_collections)):
+            raise ValueError(f"`collections` names {min(barred)!r}, which is not in `allowed_collections`")
 
 
 class SummarySettings(Section, frozen=True):

@@ -25,6 +25,7 @@ from middleware.codec import Json, printable
 from middleware.errors import ClientError
 from middleware.history.request import Request
 from middleware.layers.decisions import Recorded, Searched, Summarised
+from middleware.retrieval.filters import parse_filter
 from middleware.rewrite.result import Rewrite
 from middleware.wire import WIRES
 
@@ -91,6 +92,7 @@ async def preview(services: Services, row: Json, mode: str, budget: str, collect
     search = Searched.read(stored[0].outline.decisions)
     searched = search.collections if search else []
     call.collections = tuple(filter(None, map(str.strip, printable(collection).split(",")))) or tuple(searched) or None
+    call.filter = parse_filter(search.filter or ()) if search else ()
     return await services.rewriter.rewrite(call, request, profile), call
 
 

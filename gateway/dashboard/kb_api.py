@@ -49,7 +49,10 @@ async def search(request: web.Request, services: Services) -> Json:
     if (limit := request.query.get("limit", "4")) not in map(str, range(1, _MAX_RESULTS + 1)):
         raise UsageError(f"`limit` must be a whole number from 1 to {_MAX_RESULTS}.")
     question, names = request.query.get("q", ""), request.match_info["collection"]
-    return await views.search(services.config, services.knowledge, question, names, int(limit))
+    conditions = request.query.getall("filter", [])
+    return await views.search(
+        services.config, services.database, services.knowledge, question, names, int(limit), conditions
+    )
 
 
 async def put_document(request: web.Request, services: Services) -> Json:

@@ -27,6 +27,7 @@ from gateway.upstream.catalog import Catalog
 from gateway.upstream.own_client import CallFailed
 from middleware.codec import Json, dumps
 from middleware.layers.decisions import TaskShown
+from middleware.retrieval.filters import Filter
 from middleware.rewrite.result import Rewrite
 from middleware.routing.topics import opens_new_topic
 from middleware.schema import Invalid
@@ -62,13 +63,16 @@ class Bench:
     def model_for(self, named: str | None) -> str:
         return self._model or named or REFERENCE_MODEL
 
-    def caller(self, tally: Tally, collections: tuple[str, ...] | None = None) -> Callable[[], Call]:
+    def caller(
+        self, tally: Tally, collections: tuple[str, ...] | None = None, conditions: Filter = ()
+    ) -> Callable[[], Call]:
         """Each conversation of each mode is a tenant of its own, so none gets another's summaries for free."""
         tenant = f"offline-{next(self._tenants)}"
 
         def new_call() -> Call:
             call = self.offline.call(tally.mode, tally.budget, tenant)
             call.collections = (self.collections if collections is None else collections) or None
+            call.filter = conditions
             if self.live:
                 self.live.authorise(call)
             return call
@@ -88,7 +92,7 @@ class Bench:
 
     async def _run(self, case: Case, tally: Tally, advance: Advance) -> None:
         """The bill covers the conversation up to and including its first question."""
-        dialogue, new_call = case.dialogue, self.caller(tally, case.collections)
+        dialogue, new_call = case.dialogue, self.caller(tally, case.collections, case.filter)
         bill = await self.new_bill(new_call(), dialogue.fields["model"])
         reused = scoring.reused_values(dialogue) if case.is_agent_run and case.labelled else {}
         found, tokens = 0.0, 0
@@ -212,7 +216,7 @@ async def open_bench(
 ) -> AsyncIterator[Bench]:
     """The suite's own documents are searched, unless `collections` names the operator's."""
     documents = suite.documents if suite and not collections else []
-    knowledge: Json = {"restricted": {}} | ({"retriever": None} if documents else {})
+    knowledge: Json = {"retriever": None} if documents else {}
     config = changed(config, models={REFERENCE_MODEL: _REFERENCE_FACTS}, knowledge=knowledge)
     if suite and suite.slot_schema:
         try:

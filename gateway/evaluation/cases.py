@@ -12,6 +12,7 @@ from gateway.errors import UsageError
 from gateway.evaluation.measures import Dialogue
 from gateway.evaluation.records import Record, read_json, read_records
 from middleware.codec import Json, dumps, fingerprint
+from middleware.retrieval.filters import Filter, parse_filter
 from middleware.text.text_protocol import is_tool_output
 from middleware.wire import CHAT, RESPONSES, wire_of
 from middleware.wire.base import ROLES
@@ -49,11 +50,11 @@ class _Written(_Labels):
     states: dict[int, dict[str, Any]] | None = None
     aliases: dict[int, dict[str, list[str]]] | None = None
     switches: list[int] | None = None
-    collections: tuple[str, ...] | None = None
 
 
 class _Searched(msgspec.Struct):
     collections: tuple[str, ...] | None = None
+    filter: list[str] = []
 
 
 class Document(msgspec.Struct):
@@ -104,6 +105,7 @@ class Case:
     aliases: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     switches: list[int] | None = None
     collections: tuple[str, ...] | None = None
+    filter: Filter = ()
     #: False in a replay, where only quotes are scored and no question counts as traffic.
     labelled: bool = True
 
@@ -209,7 +211,7 @@ def _unlabelled(record: Record) -> Case:
         for item in (value, *_listed(value.get("questions")))
         if isinstance(item, dict) and item.get("quotes")
     ]
-    return Case(dialogue, questions, collections=_converted(record, value, _Searched).collections, labelled=False)
+    return Case(dialogue, questions, labelled=False, **_search(record))
 
 
 def _case(record: Record, known_docs: set[str]) -> Case:
@@ -227,7 +229,15 @@ def _case(record: Record, known_docs: set[str]) -> Case:
     for index in written.switches or ():
         if not 0 <= index < len(dialogue.messages):
             raise record.error(f"`switches` names message {index}, but there are {len(dialogue.messages)}")
-    return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, written.collections)
+    return Case(dialogue, questions, written.states or {}, written.aliases or {}, written.switches, **_search(record))
+
+
+def _search(record: Record) -> dict[str, Any]:
+    written = _converted(record, record.value if isinstance(record.value, dict) else {}, _Searched)
+    try:
+        return {"collections": written.collections, "filter": parse_filter(written.filter)}
+    except ValueError as error:
+        raise record.error(f"`filter` is not valid: {error}") from None
 
 
 def _question(record: Record, dialogue: Dialogue, labels: _Labels, category: object, known_docs: set[str]) -> Probe:

@@ -13,6 +13,7 @@ from gateway.store.database import Database
 from gateway.store.schema import details, logs
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json, dumps, loads
+from middleware.layers.decisions import Searched
 from middleware.rewrite.prompt import Prompt
 from middleware.wire import WIRES
 
@@ -63,5 +64,7 @@ async def as_case(database: Database, row: Json) -> Json | None:
     wire, request = WIRES[transcript.outline.wire], loads(original_body(transcript))
     names = ("model", *wire.prompt_fields, wire.system_field or "", wire.field)
     fields = {name: request[name] for name in names if name in request}
+    if search := Searched.read(transcript.outline.decisions):
+        fields |= {"collections": search.collections} | ({"filter": search.filter} if search.filter else {})
     logged = {"answer": answer, "comment": row["comment"]}
     return {"id": row["request_id"], "category": "feedback", "points": [], "evidence": [], "logged": logged, **fields}

@@ -3,7 +3,7 @@ libraries that run that form bring PyTorch."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
@@ -25,7 +25,7 @@ class Bert:
         self._epsilon = config["layer_norm_eps"]
         self._first_position = 0 if kind[0] == "bert" else config["pad_token_id"] + 1
         # The vocabulary is nine tenths of a multilingual model. It stays a mapped file, which workers share.
-        self._file: Any = safe_open(weights_file, "np")
+        self._file = cast(Any, safe_open(weights_file, "np"))
         self._words = self._file.get_slice(_WORDS)
         names = set(self._file.keys()) - {_WORDS}
         self._weights: dict[str, Floats] = {name: self._file.get_tensor(name).astype(np.float32) for name in names}

@@ -48,6 +48,8 @@ class IngestReport:
     #: Passages that the embedding model refused, each with its answer.
     not_embedded: list[str] = field(default_factory=list)
     embedding_error: str | None = None
+    #: The collection's embedding model.
+    model: str | None = None
 
 
 @dataclass
@@ -142,6 +144,7 @@ class Ingest:
     async def finish(self, embed: bool = True) -> IngestReport:
         collection = self.collection
         model = await collection.own_model() or self.call.config.settings.knowledge.embedding
+        self.report.model = model.model if model else None
         await collection.refresh()
         if model and embed:
             await self._embed_the_rest(model)

@@ -1,11 +1,13 @@
 """A document's own fields, such as a record's `region`. They filter a search, and never reach a prompt."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
 from middleware.codec import printable
 from middleware.retrieval.filters import comparable
-from middleware.retrieval.passage import Metadata
+from middleware.retrieval.passage import Metadata, Passage
 
 _MAX_VALUES = 100
 _LONGEST_NAME, _LONGEST_VALUE = 100, 2000
@@ -30,6 +32,15 @@ def filter_pairs(metadata: Metadata) -> set[tuple[str, str]]:
     """What a filter can ask for."""
     pairs = ((comparable(name), comparable(value)) for name, values in metadata.items() for value in values)
     return {(name, value) for name, value in pairs if 0 < len(value) <= _LONGEST_FILTERED}
+
+
+def with_link(passage: Passage, links: Mapping[str, str]) -> Passage:
+    """One with no link of its own gets one if `links` has an address for the start of its source."""
+    start = max(filter(passage.source.startswith, links), key=len, default=None)
+    if passage.link or start is None:
+        return passage
+    link = links[start] + quote(passage.source.removeprefix(start), "/#=")
+    return replace(passage, metadata={**passage.metadata, "url": [link]})
 
 
 def _name(key: Any) -> str:

@@ -26,7 +26,7 @@ from middleware.wire.answer import Answer
 #: A request stops waiting sooner; this only frees the connection.
 QUICK_SECONDS = 5.0
 _RETRIEVED = 12
-_MAX_TEXT, _MAX_LABEL = 20_000, 300
+_MAX_TEXT, _MAX_LABEL, _MAX_LINK = 20_000, 300, 2000
 
 
 class _Tokens(msgspec.Struct):
@@ -52,6 +52,7 @@ class _Hit(msgspec.Struct):
     id: str | int | None = None
     title: str | None = None
     source: str | None = None
+    url: str | None = None
     score: float | None = None
 
 
@@ -83,6 +84,7 @@ class Remote:
     ) -> list[Passage]:
         body: Json = {"query": call.redact(query.standalone), "question": call.redact(query.question)}
         body |= {"collections": names, "tenant": call.tenant, "limit": _RETRIEVED}
+        body |= {"filter": dict(call.filter)} if call.filter else {}
         # The transport puts the URL in the place of "/v1".
         path = "/v1/" if settings.url.partition("?")[0].endswith("/") else "/v1"
         hits = (await self.post(call, "retrieval", settings, path, body, _Retrieved)).passages[:_RETRIEVED]
@@ -93,7 +95,8 @@ class Remote:
             source, title = (printable(str(label or ""))[:_MAX_LABEL] for label in (hit.source or hit.id, hit.title))
             text, score = printable(hit.text[:_MAX_TEXT]), 1 if hit.score is None else max(hit.score / scale, 0)
             key = f"retriever:{fingerprint(source.encode(), text.encode())[:6].hex()}"
-            found[key] = Passage(key, source, title, text, round(score, 3))
+            metadata = {"url": [printable(hit.url)]} if hit.url and len(hit.url) <= _MAX_LINK else {}
+            found[key] = Passage(key, source, title, text, round(score, 3), metadata, round(score, 3))
         return list(found.values())
 
     async def post(

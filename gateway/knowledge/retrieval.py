@@ -7,7 +7,11 @@ from dataclasses import astuple
 from gateway.background import Tasks, compute
 from gateway.call import Call
 from gateway.config import Config
+from gateway.knowledge import local_model
+from gateway.knowledge.access import may_search
 from gateway.knowledge.embeddings import Embeddings
+from gateway.knowledge.library import decoded_model
+from gateway.knowledge.metadata import with_link
 from gateway.knowledge.remote import Remote
 from gateway.knowledge.search import Found, Search
 from gateway.knowledge.service import DEFAULT
@@ -19,6 +23,7 @@ from gateway.upstream.transport import Transport
 from middleware.history.conversation import Conversation
 from middleware.layers.decisions import Searched
 from middleware.layers.needs import SimilarityNeed
+from middleware.retrieval.filters import spelled
 from middleware.retrieval.passage import Hidden, Passage
 from middleware.retrieval.query import Synonyms, make_query, spoken_before
 from middleware.text.intent import is_small_talk
@@ -57,18 +62,20 @@ class Retrieval:
         work = self.search(call, conversation.question, allowed, spoken_before(conversation))
         # Cancelling database work can hang its driver.
         found = await asyncio.shield(self._tasks.spawn(work))
-        for problem in found.problems:
+        for problem in (*found.problems, *([found.miss] if found.miss and found.miss_is_a_fault else [])):
             call.warn(problem)
         # Another tenant's collection looks like one that does not exist.
         missing = [name for name in searched if name in found.missing or name not in allowed]
         if missing and (missing != [DEFAULT] or call.collections or len(names) == 1):
             call.warn(f"there are no documents in the collection {', '.join(missing)}; add some with `kb add`")
         hidden = call.dry_run and not call.is_admin
-        shown = [Hidden(*astuple(passage)) for passage in found.passages] if hidden else found.passages
+        links = call.config.settings.knowledge.links
+        shown = [Hidden(*astuple(passage)) if hidden else with_link(passage, links) for passage in found.passages]
         scores, rejected = (
             {passage.id: passage.score for passage in each} for each in (found.passages, found.rejected)
         )
-        return shown, Searched(searched, found.cached, scores, rejected or None)
+        conditions = spelled(call.filter) or None
+        return shown, Searched(searched, found.cached, scores, rejected or None, None, conditions, found.miss)
 
     async def search(
         self, call: Call, question: str, names: Sequence[str], before: Sequence[tuple[str, str]] = ()
@@ -89,11 +96,16 @@ class Retrieval:
             call.warn(problem)
         return found
 
+    async def warm_up(self, config: Config, own_models: Sequence[str | None]) -> None:
+        for model in {decoded_model(stored) or config.settings.knowledge.embedding for stored in own_models}:
+            if model and model.local:
+                await asyncio.to_thread(local_model.load, config.file(model.model), model.model)
+
     def forget(self) -> None:
         """Drops the vectors of conversations from memory. Work under way keeps the old caches, which end with it."""
         self.embeddings.forget()
         self._turns = TurnVectors(self.embeddings, self._stored, self._tasks)
 
     def _may_search(self, call: Call, name: str) -> bool:
-        tenants = call.config.settings.knowledge.restricted.get(name)
-        return tenants is None or call.tenant in tenants or (self._offline and call.tenant == "offline")
+        is_operator = self._offline and call.tenant.startswith("offline")
+        return is_operator or may_search(call.config.settings, call.tenant, name)

@@ -12,14 +12,19 @@ from sqlalchemy import bindparam, select
 
 from gateway.background import Tasks, describe
 from gateway.call import Call
-from gateway.knowledge import text_index
+from gateway.config.knowledge import EmbeddingSettings
+from gateway.knowledge import misses, text_index
 from gateway.knowledge.embeddings import Embeddings
+from gateway.knowledge.filtering import nearest_among, passing
+from gateway.knowledge.library import decoded_model
 from gateway.knowledge.remote import Remote
 from gateway.knowledge.vector_index import Vectors, vector_index
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.knowledge_schema import collections, passages, vectors
 from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB, ByteCache
+from middleware.codec import loads
+from middleware.retrieval.filters import Filter, spelled
 from middleware.retrieval.index import Ids, Statistics, candidates, worth_reading
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
@@ -29,9 +34,9 @@ T = TypeVar("T")
 
 _NEAREST = 16
 _KEPT, _REJECTED = 12, 8
-_HEAD = "SELECT name, id, version, passages, embedding FROM kb_collections WHERE name = :name"
+_HEAD = "SELECT name, id, version, passages, embedding, own_model FROM kb_collections WHERE name = :name"
 _PASSAGES = (
-    select(*passages.c["key", "source", "title", "text", "terms"], vectors.c.vector)
+    select(*passages.c["key", "source", "title", "text", "terms", "metadata"], vectors.c.vector)
     .outerjoin(vectors, vectors.c.passage == passages.c.id)
     .where(passages.c.id.in_(bindparam("ids", expanding=True)))
 )
@@ -45,6 +50,10 @@ class CollectionHead(NamedTuple):
     version: str
     passages: int
     embedding: str | None
+    own_model: str | None
+
+    def model(self, call: Call) -> EmbeddingSettings | None:
+        return decoded_model(self.own_model) or call.config.settings.knowledge.embedding
 
 
 @dataclass(slots=True)
@@ -57,6 +66,9 @@ class Found:
     #: Named collections that do not exist, or are empty.
     missing: list[str] = field(default_factory=list)
     cached: bool = False
+    #: Why there are no passages, and whether rewording cannot help.
+    miss: str | None = None
+    miss_is_a_fault: bool = False
 
 
 class Search:
@@ -71,6 +83,8 @@ class Search:
         self._results: ByteCache[Hashable, tuple[float, Found]] = ByteCache(16 * MIB)
         self._statistics: ByteCache[str, Statistics] = ByteCache(32 * MIB)
         self._postings: ByteCache[tuple[str, int], tuple[Ids, Ids]] = ByteCache(32 * MIB)
+        self._passing: ByteCache[tuple[str, Filter], Ids] = ByteCache(16 * MIB)
+        self._scripts: ByteCache[str, frozenset[str]] = ByteCache(MIB)
 
     async def find(self, call: Call, query: Query, names: Sequence[str]) -> Found:
         settings = call.config.settings.knowledge
@@ -81,14 +95,16 @@ class Search:
         if not (heads or remote):
             return Found(missing=missing)
         # Words alone decide a lexical search, but a model also reads their order.
-        worded = query.standalone if remote or settings.embedding or settings.rerank else None
-        key = (call.config.version, query.key, worded, tuple(heads), remote and (remote, call.tenant))
+        worded = query.standalone if remote or settings.rerank or any(head.model(call) for head in heads) else None
+        key = (call.config.version, query.key, worded, call.filter, tuple(heads), remote and (remote, call.tenant))
         if (held := self._results.get(key)) and time.monotonic() < held[0]:
             return replace(held[1], missing=missing, cached=True)
         found = await self._search(call, query, heads, remote)
         if not (found.problems or call.dry_run):
             lasts = settings.retriever.cache_seconds if settings.retriever and remote else float("inf")
-            size = sum(3 * len(passage.text) + 1000 for passage in (*found.passages, *found.rejected))
+            size = sum(
+                3 * len(passage.text + str(passage.metadata)) + 1000 for passage in (*found.passages, *found.rejected)
+            )
             self._results.put(key, (time.monotonic() + lasts, found), size + 3 * len(worded or ""))
         return replace(found, missing=missing)
 
@@ -135,25 +151,81 @@ class Search:
                 floor = settings.rerank.floor or float("-inf")
                 kept = [passage for score, passage in order if score >= floor]
                 rejected = [passage for score, passage in order if score < floor] + rejected
-        return Found(kept[:_KEPT], rejected[:_REJECTED], problems)
+        found = Found(kept[:_KEPT], rejected[:_REJECTED], problems)
+        if not kept and heads:
+            found.miss, found.miss_is_a_fault = await self._miss(call, query, heads, rejected)
+        return found
+
+    async def _miss(
+        self, call: Call, query: Query, heads: list[CollectionHead], rejected: list[Passage]
+    ) -> tuple[str, bool]:
+        assert self._database is not None
+        if call.filter and not any([len(await self._allowed(head, call.filter)) for head in heads]):
+            return f"no passage passes the filter {', '.join(spelled(call.filter))}", True
+        advice = "" if any(head.model(call) for head in heads) else f"; {misses.BY_MEANING}"
+        if advice and not query.asked.any():
+            return "the question has only words too common to search by", False
+        if advice and (script := misses.script(query.question)):
+            for head in heads:
+                if self._scripts.get(head.version) is None:
+                    self._scripts.put(head.version, await misses.scripts_of(self._database, head.id), 500)
+            if not any(script in (self._scripts.get(head.version) or ()) for head in heads):
+                return f"the question is in another language than the documents{advice}", query.manner.asks
+        if not rejected:
+            return (
+                f"no passage{' that passes the filter' * bool(call.filter)} holds a word of the question{advice}",
+                False,
+            )
+        best, floor = max(passage.score for passage in rejected), call.config.settings.knowledge.floor
+        cause = f"the best passage scores {best:.2f}, and the floor is {floor}"
+        return (cause + advice if best < floor else "every passage is below the reranker's floor"), False
+
+    async def _allowed(self, head: CollectionHead, conditions: Filter) -> Ids:
+        assert self._database is not None
+        if (ids := self._passing.get((head.version, conditions))) is None:
+            ids = await passing(self._database, head.id, conditions)
+            self._passing.put((head.version, conditions), ids, ids.nbytes + 500)
+        return ids
 
     async def _in_database(
         self, call: Call, query: Query, heads: list[CollectionHead], problems: list[str]
     ) -> list[Candidate]:
-        model, vector = call.config.settings.knowledge.embedding, None
-        embedded = [head for head in heads if model and head.embedding == model.space]
+        groups = {
+            model: [head for head in heads if head.model(call) == model] for model in (h.model(call) for h in heads)
+        }
+        ranked = []
+        for model, group in groups.items():
+            found = await self._with_one_model(call, query, group, model, problems)
+            best = max([1.0, *(candidate.value for candidate in found)])
+            if model:
+                found = with_meaning(query, found, model.weight, model.unrelated)
+            elif len(groups) > 1:  # to the scale of those that are mixed with meaning
+                found = [replace(candidate, value=candidate.value / best) for candidate in found]
+            ranked += found
+        return ranked
+
+    async def _with_one_model(
+        self,
+        call: Call,
+        query: Query,
+        heads: list[CollectionHead],
+        model: EmbeddingSettings | None,
+        problems: list[str],
+    ) -> list[Candidate]:
+        embedded, vector = [head for head in heads if model and head.embedding == model.space], None
         if model and (others := [head.name for head in heads if head not in embedded]):
             problems.append(f"searched by words alone: {', '.join(others)} has no vectors of this model; run `kb add`")
         if model and embedded:
             asked = self._embeddings.of_question(call, model, query.standalone)
             vector = await self.attempt(call, asked, "searched by words alone, without an embedding", problems)
-        ranked = []
+        found = []
         for head in heads:
-            ranked += await self._in_collection(head, query, vector if head in embedded else None, problems)
-        return with_meaning(ranked, model.weight, model.unrelated) if model else ranked
+            allowed = await self._allowed(head, call.filter) if call.filter else None
+            found += await self._in_collection(head, query, allowed, vector if head in embedded else None, problems)
+        return found
 
     async def _in_collection(
-        self, head: CollectionHead, query: Query, vector: Vectors | None, problems: list[str]
+        self, head: CollectionHead, query: Query, allowed: Ids | None, vector: Vectors | None, problems: list[str]
     ) -> list[Candidate]:
         assert self._database is not None
         database = self._database
@@ -163,10 +235,13 @@ class Search:
                 return []
             statistics = Statistics.read(summary[0][0], head.passages)
             self._statistics.put(head.version, statistics, 2 * len(summary[0][0]))
-        ids = await self._by_words(database, head, query, statistics)
+        ids = await self._by_words(database, head, query, statistics, allowed)
         if vector is not None:
             try:
-                ids += await vector_index(database, head.id).nearest(vector, _NEAREST)
+                if allowed is None:
+                    ids += await vector_index(database, head.id).nearest(vector, _NEAREST)
+                else:
+                    ids += await nearest_among(database, head.id, vector, _NEAREST, allowed, head.passages)
             except (*STORE_ERRORS, ValueError) as error:
                 problems.append(f"{head.name} was searched by words alone: {describe(error)}")
                 vector = None
@@ -177,7 +252,7 @@ class Search:
         return await asyncio.to_thread(_measured, head, query, statistics, vector, rows) if rows else []
 
     async def _by_words(
-        self, database: Database, head: CollectionHead, query: Query, statistics: Statistics
+        self, database: Database, head: CollectionHead, query: Query, statistics: Statistics, allowed: Ids | None
     ) -> list[int]:
         own = worth_reading(statistics, query.hashes, query.weights)
         context = worth_reading(statistics, query.hashes, context_weights(query, statistics))
@@ -186,7 +261,7 @@ class Search:
             for term, pair in zip(unread, await text_index.postings(database, head.id, unread), strict=True):
                 postings[term] = pair
                 self._postings.put((head.version, term), pair, pair[0].nbytes + pair[1].nbytes + 350)
-        return candidates(postings, own, context)
+        return candidates(postings, own, context, allowed=allowed)
 
 
 def _measured(
@@ -194,8 +269,11 @@ def _measured(
 ) -> list[Candidate]:
     measures = zip(*(values.tolist() for values in measure(query, statistics, [row[4] for row in rows])), strict=True)
     asked, found = None if vector is None else vector.astype(np.float32), []
-    for (key, source, title, text, _, stored), (covered, value, own_value) in zip(rows, measures, strict=True):
+    for (key, source, title, text, _, metadata, stored), (covered, value, own_value, match) in zip(
+        rows, measures, strict=True
+    ):
         cosine = float(np.frombuffer(stored, np.float16) @ asked) if stored and asked is not None else None
-        passage = Passage(f"{head.name}:{key}", source, title, text, round(covered, 3))
+        fields = loads(metadata.encode()) if metadata else {}
+        passage = Passage(f"{head.name}:{key}", source, title, text, round(covered, 3), fields, round(match, 3))
         found.append(Candidate(passage, value, own_value, cosine))
     return found

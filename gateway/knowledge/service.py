@@ -2,12 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import select
 
 from gateway.background import Tasks
-from gateway.store.database import Database
+from gateway.config import Config
+from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.knowledge_schema import collections
 from gateway.upstream.model_calls import OwnCall
+from gateway.upstream.own_client import CallFailed
 from gateway.upstream.transport import Transport
 
 if TYPE_CHECKING:
@@ -34,11 +40,25 @@ class Knowledge:
 
     async def retrieval(self) -> "Retrieval":
         if self._retrieval is None:
-            module = await asyncio.to_thread(import_module, "gateway.knowledge.retrieval")  # numpy is slow to import
+            module = await asyncio.to_thread(_load)
             self._retrieval = self._retrieval or module.Retrieval(*self._parts)
         return self._retrieval
+
+    async def warm_up(self, config: Config) -> None:
+        """Loads what the stored collections need, which takes longer than their first request may wait."""
+        database = self._parts[0]
+        with suppress(*STORE_ERRORS, CallFailed):  # the first request reports it
+            rows = await database.rows(select(collections.c.own_model).distinct()) if database else ()
+            if rows:
+                await (await self.retrieval()).warm_up(config, [row.own_model for row in rows])
 
     def forget(self) -> None:
         """After a deletion."""
         if self._retrieval:
             self._retrieval.forget()
+
+
+def _load() -> Any:
+    """numpy and the word lists are slow to load."""
+    import_module("middleware.text.frequency").common_terms()
+    return import_module("gateway.knowledge.retrieval")

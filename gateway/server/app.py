@@ -12,7 +12,7 @@ from gateway.dashboard.pages import SAFETY_HEADERS, error_page
 from gateway.dashboard.routes import accept_token
 from gateway.dashboard.routes import routes as dashboard_routes
 from gateway.engine.services import Services
-from gateway.server import feedback_api, metrics, session_api, user_api
+from gateway.server import feedback_api, metrics, session_api, sources_api, user_api
 from gateway.server.chat import serve_chat
 from gateway.server.passthrough import pass_through
 from gateway.store.database import STORE_ERRORS
@@ -36,6 +36,7 @@ def make_app(services: Services) -> web.Application:
         session_api.routes,
         user_api.routes,
         feedback_api.routes,
+        sources_api.routes,
         metrics.routes,
         knowledge_routes,
         admin_api.routes,

@@ -62,6 +62,7 @@ async def serving(config: Config, listener: socket.socket) -> AsyncIterator[Serv
         )
         await runner.setup()
         await web.SockSite(runner, listener, backlog=4096).start()
+        services.tasks.spawn(services.knowledge.warm_up(config))
         try:
             yield services
         finally:

@@ -8,12 +8,14 @@ from aiohttp import web
 
 from gateway.call import Call
 from gateway.engine.services import Services
+from gateway.knowledge.access import is_allowed
 from gateway.store.exchange import Exchange
 from gateway.upstream.transport import Headers
 from gateway.web.identity import check_key_header, identify, is_admin_token
 from middleware.codec import printable
 from middleware.errors import ClientError
 from middleware.layers.decisions import Cited, Source
+from middleware.retrieval.filters import Filter, parse_filter
 
 _HOP_BY_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
@@ -60,8 +62,9 @@ def read_options(services: Services, request: web.BaseRequest, call: Call) -> No
         call.budget = _budget(own.get("x-context-budget", ""))
         call.is_admin = call.dry_run and is_admin_token(own.get("x-context-admin-token", ""), services.admin_token)
         if collections := own.get("x-context-collection"):
-            names = (name.strip() for name in printable(unquote(collections)).split(","))
-            call.collections = tuple(dict.fromkeys(filter(None, names))) or None
+            call.collections = _collections(call, collections)
+        if "x-context-filter" in own:
+            call.filter = _filter(request.headers.getall("X-Context-Filter"))
     if mode := own.get("x-context-mode"):
         call.mode = call.config.modes[mode].name
     elif call.path != request.raw_path and (match := _MODE_PATH.fullmatch(request.raw_path)):
@@ -117,6 +120,24 @@ def _read_session(call: Call, own: dict[str, str]) -> None:
         if not ours and (subagent := own.get(_SUBAGENT_HEADER)):
             session = f"{session}/{subagent}"
         call.session_id, call.session_is_ours = printable(session[:_MAX_SESSION_ID]), bool(ours)
+
+
+def _collections(call: Call, value: str) -> tuple[str, ...] | None:
+    names = tuple(dict.fromkeys(filter(None, (name.strip() for name in printable(unquote(value)).split(",")))))
+    for name in names:
+        if not is_allowed(call.config.settings, call.tenant, name):
+            problem = f"This API key may not search the collection {name[:80]!r}."
+            raise ClientError(problem, "collection_not_allowed", param="X-Context-Collection", status=403)
+    return names or None
+
+
+def _filter(values: list[str]) -> Filter:
+    try:
+        return parse_filter(values)
+    except ValueError as error:
+        raise ClientError(
+            f"X-Context-Filter is not valid: {error}.", "invalid_filter", param="X-Context-Filter"
+        ) from None
 
 
 def _flag(value: str) -> bool:

@@ -96,12 +96,18 @@ class Searched(Decision, frozen=True):
     scores: dict[str, float] | None = None
     below_the_floor: dict[str, float] | None = None
     skipped: str | None = None
+    #: Each as NAME=VALUE.
+    filter: list[str] | None = None
+    nothing_found: str | None = None
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     #: None where the caller may see only the id.
     source: str | None = None
+    title: str | None = None
+    link: str | None = None
+    text: str | None = None
 
 
 class Cited(Decision, frozen=True):

@@ -68,7 +68,7 @@ class Passages(Layer, frozen=True):
             lines.append(text)
             fates[passage.id] = "included"
         block = self.block(scene, frame, lines)
-        sources = [Source(passage.id, passage.source) for passage, _ in chosen]
+        sources = [Source(each.id, each.source, each.title, each.link, each.text) for each, _ in chosen]
         if block and isinstance(chosen[0][0], Hidden):
             sources = [Source(passage.id) for passage, _ in chosen]
             ids = "".join(line(f"[{number}] {source.id}") for number, source in enumerate(sources, 1))

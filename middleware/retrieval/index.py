@@ -104,7 +104,9 @@ def worth_reading(statistics: Statistics, hashes: Hashes, weights: Values) -> di
     return dict(zip(hashes[order].tolist(), worth[order].tolist(), strict=True))
 
 
-def candidates(postings: Mapping[int, tuple[Ids, Ids]], *queries: dict[int, float]) -> list[int]:
+def candidates(
+    postings: Mapping[int, tuple[Ids, Ids]], *queries: dict[int, float], allowed: Ids | None = None
+) -> list[int]:
     """The best passages for the first of `queries`, and for each further one added to it."""
     everything = np.concatenate([np.zeros(0, np.int64), *(ids for pair in postings.values() for ids in pair)])
     if not len(everything):
@@ -116,6 +118,8 @@ def candidates(postings: Mapping[int, tuple[Ids, Ids]], *queries: dict[int, floa
         weights = np.repeat(np.outer(list(query.values()), (1, _STRESSED_WEIGHT)), [len(ids) for ids in lists])
         scores += np.bincount(np.concatenate(lists) - first, weights, len(scores))
         matched = np.flatnonzero(scores > 0)
+        if allowed is not None:
+            matched = matched[np.isin(matched + first, allowed)]
         if len(matched) > _CANDIDATES:
             values = scores[matched]
             matched = matched[values >= np.partition(values, -_CANDIDATES)[-_CANDIDATES]]

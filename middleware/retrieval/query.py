@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from middleware.codec import fingerprint, printable
 from middleware.history.conversation import Conversation
 from middleware.retrieval.index import Hashes, Values, hashed
-from middleware.text.intent import edges, is_small_talk
+from middleware.text.frequency import information
+from middleware.text.intent import asking_sentences, edges, is_small_talk
 from middleware.text.terms import STOP_CHARACTERS, folded, terms
 from middleware.text.topics import relation
 
@@ -23,6 +25,19 @@ _SUBJECT_CHARACTERS = 200
 _POINTS_BACK = re.compile(
     r"\b(?:its?|they|them|their|he|him|his|she|her|th(?:is|at|ese|ose))\b|[它他她该該此这這那]|呢\W*$", re.IGNORECASE
 )
+_YOU = re.compile(r"\b(?:yours?|you|u)\b|[你您](?!们)", re.IGNORECASE)
+_ME = re.compile(r"\b(?:i|me|my|mine)\b|我", re.IGNORECASE)
+_UNSPACED = re.compile("[\u3040-\ud7af]")
+# Each character of an unspaced script is in two pairs.
+_OVERLAP = 0.5
+
+
+class Manner(NamedTuple):
+    """How a message is put, whatever its subject."""
+
+    asks: bool
+    about_you: bool
+    about_me: bool
 
 
 class Synonyms:
@@ -62,12 +77,15 @@ class Query:
     earlier: Values
     #: A pronoun stands for its subject.
     points_back: bool
+    #: How much each of its own terms says, in the language at large.
+    information: Values
+    manner: Manner
 
     @property
     def key(self) -> bytes:
         """The same for every wording with the same terms."""
         arrays = self.hashes, self.asked, self.weights, self.earlier
-        return fingerprint(*(array.tobytes() for array in arrays), bytes(self.points_back))
+        return fingerprint(*(array.tobytes() for array in arrays), bytes((self.points_back, *self.manner)))
 
 
 def spoken_before(conversation: Conversation) -> list[tuple[str, str]]:
@@ -93,9 +111,11 @@ def make_query(question: str, before: Sequence[tuple[str, str]], synonyms: Synon
         row[np.searchsorted(hashes, held)] = 1
     asks = [text[:_SUBJECT_CHARACTERS] for speaker, text in before if speaker == "user" and not is_small_talk(text)]
     standalone = printable("\n".join([*asks[-2:], question]))
-    return Query(
-        printable(question), standalone, hashes, asked, weights, rows, bool(earlier and _POINTS_BACK.search(question))
-    )
+    says = np.zeros(len(hashes))
+    says[columns] = asked[columns] * information(own) * [_OVERLAP if _UNSPACED.match(term) else 1 for term in own]
+    manner = Manner(bool(asking_sentences(question)), bool(_YOU.search(question)), bool(_ME.search(question)))
+    points_back = bool(earlier and _POINTS_BACK.search(question))
+    return Query(printable(question), standalone, hashes, asked, weights, rows, points_back, says, manner)
 
 
 def _same_subject(question: str, before: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:

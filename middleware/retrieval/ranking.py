@@ -9,6 +9,7 @@ from middleware.retrieval import bm25
 from middleware.retrieval.index import ENTRY, Statistics, Values, places
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
+from middleware.retrieval.relevance import match_by_meaning, match_by_words
 
 _B = 0.6
 # In units of one rare word: a title that the question names, the words of earlier turns, a title that they name.
@@ -45,9 +46,13 @@ def context_weights(query: Query, statistics: Statistics) -> Values:
     return weights
 
 
-def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> tuple[Values, Values, Values]:
-    """For each passage: the share of the question that it covers, its value, and its value to the question alone."""
+def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> tuple[Values, Values, Values, Values]:
+    """For each passage: the share of the question that it covers, its two values, and its match."""
     gains, titles = _matches(query, statistics, encoded)
+    return *_values(query, statistics, gains, titles), match_by_words(query, statistics, gains, titles)
+
+
+def _values(query: Query, statistics: Statistics, gains: Values, titles: Values) -> tuple[Values, Values, Values]:
     rarity, unit = statistics.rarity(query.hashes), statistics.unit
     asked = max(float(query.asked @ rarity), 1e-9)
     covered = np.minimum(np.minimum(gains, 1) @ (np.where(query.asked, query.asked, query.weights) * rarity), asked)
@@ -67,7 +72,7 @@ def measure(query: Query, statistics: Statistics, encoded: Sequence[bytes]) -> t
     return np.maximum(covered / asked, completed), own + leaning * (_CONTEXT * context + _SUBJECT * subject), own
 
 
-def with_meaning(candidates: Sequence[Candidate], weight: float, unrelated: float) -> list[Candidate]:
+def with_meaning(query: Query, candidates: Sequence[Candidate], weight: float, unrelated: float) -> list[Candidate]:
     """Mixes in each cosine, by how far it stands out among the candidates."""
     cosines = [candidate.cosine for candidate in candidates if candidate.cosine is not None]
     if not cosines:
@@ -80,7 +85,8 @@ def with_meaning(candidates: Sequence[Candidate], weight: float, unrelated: floa
         if candidate.cosine is not None:
             value = (1 - weight) * value + weight * (candidate.cosine - low) / span
             meant = min((candidate.cosine - unrelated) / (1 - unrelated), 1)
-            passage = replace(passage, score=max(passage.score, round(meant, 3)))
+            match = max(passage.match, round(match_by_meaning(query, meant), 3))
+            passage = replace(passage, score=max(passage.score, round(meant, 3)), match=match)
         mixed.append(replace(candidate, passage=passage, value=value))
     return mixed
 

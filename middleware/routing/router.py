@@ -15,6 +15,7 @@ from middleware.text.text_protocol import STEADY_RUN
 
 _DOCUMENT_TOKENS = 1600
 _NEARLY_FULL = 0.9
+_PASSAGES_WEIGHED = 4
 # A conversation is an agent's when tool results reach the first share of its history, and a chat again below
 # the second. The gap between them stops flapping.
 _AGENT_SHARE, _CHAT_SHARE = 0.3, 0.15
@@ -117,7 +118,9 @@ class Router:
         if earlier.agent and trimming:
             return []
         if gathered.passages:
-            match = gathered.passages[0].score / max(self._routing.knowledge_match, 1e-9)
+            match = max(passage.match for passage in gathered.passages[:_PASSAGES_WEIGHED]) / max(
+                self._routing.knowledge_match, 1e-9
+            )
             votes.append((min(match * self._routing.confidence, 0.85), "rag", "a knowledge-base match"))
         if not trimming:
             return votes

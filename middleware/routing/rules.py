@@ -54,7 +54,7 @@ class Routing(Section, frozen=True):
     #: More names for modes, as users would say them.
     names: dict[str, tuple[str, ...]] = {}
     rules: tuple[Rule, ...] = ()
-    #: The share of the question that a passage must cover to count as a knowledge-base match.
+    #: The `match` that a passage must reach under `auto`. See retrieval/relevance.py.
     knowledge_match: Share = 0.3
     clear_on_topic_switch: bool = False
     #: A model that decides the unsure cases; `same` is the request's own.

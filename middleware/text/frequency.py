@@ -5,7 +5,7 @@ from functools import cache
 
 from middleware.text.terms import terms
 
-_LANGUAGES = ("en", "zh", "ja", "ko", "es", "pt", "fr", "de", "it", "nl", "ru", "ar", "tr", "id", "vi")
+_LANGUAGES = ("en", "zh", "ja", "ko", "es", "pt", "fr", "de", "it", "ru")
 # On the Zipf scale, where 6 is once in a thousand words and 3 once in a million.
 _EVERYDAY, _SELDOM = 6.3, 3.8
 _LEAST = 0.2
@@ -24,8 +24,9 @@ def common_terms() -> list[dict[str, float]]:
     tables = []
     for language in _LANGUAGES:
         table: dict[str, float] = {}
+        lists = wordfreq.read_cBpack(wordfreq.available_languages("small")[language])
         # The list at position n holds the words whose frequency is n hundredths of a power of ten below 1.
-        for position, words in enumerate(wordfreq.get_frequency_list(language, "small")[: int(100 * (9 - _SELDOM))]):
+        for position, words in enumerate(lists[: int(100 * (9 - _SELDOM))]):
             worth = max(_EVERYDAY - (9 - position / 100), _LEAST)
             for term in terms(" ".join(words)):
                 table.setdefault(term, worth)

@@ -11,7 +11,7 @@ Cells = Sequence[str]
 QUESTION = re.compile(r"q|questions?|faq|title|(?:标准|常见)?问题?|标题|問題?|標題", re.IGNORECASE)
 ANSWER = re.compile(r"a|answers?|reply|response|text|content|答案?|回答|回复|回覆|内容|內容", re.IGNORECASE)
 _ALSO_DATA = re.compile(r"title|text|content|标题|標題|内容|內容", re.IGNORECASE)
-_USUAL_NAME = re.compile(
+USUAL_NAME = re.compile(
     r"(?:\w+ )?(?:id|name|type|category|description|product|item|model|price|status|notes?|value|topic|country)"
     r"|\w{0,2}(?:名称|编号|类型|类别|说明|描述|型号|价格|状态|备注)",
     re.IGNORECASE,
@@ -34,6 +34,10 @@ class Header(NamedTuple):
     position: int
     has_names: bool
     is_certain: bool
+
+    @property
+    def is_sure_of_names(self) -> bool:
+        return self.has_names and self.is_certain
 
 
 def names_an_faq(row: Cells) -> bool:
@@ -59,7 +63,7 @@ def find_header(rows: Sequence[Cells]) -> Header:
             return Header(index, True, True)
     if for_ and not against:
         return Header(first, True, True)
-    if first and sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in rows[first - 1]) > 1:
+    if first and sum(bool(USUAL_NAME.fullmatch(cell)) for cell in rows[first - 1]) > 1:
         return Header(first - 1, True, False)  # its last columns have no name
     return Header(first, for_ > against or not against, False)
 
@@ -72,13 +76,13 @@ def signs_of_names(row: Cells, below: Sequence[Cells]) -> tuple[int, int]:
         values = [other[column] for other in below if column < len(other) and other[column]]
         if not (cell and values):
             continue
-        kind, (usual, _) = _kind(cell), Counter(map(_kind, values)).most_common(1)[0]
+        kind, (usual, _) = kind_of(cell), Counter(map(kind_of, values)).most_common(1)[0]
         if cell in values or kind == usual != "words" or (kind, usual) == ("number", "period"):
             against += 1
-        elif _USUAL_NAME.fullmatch(cell) or (kind in ("words", "question") and usual not in ("words", "prose")):
+        elif USUAL_NAME.fullmatch(cell) or (kind in ("words", "question") and usual not in ("words", "prose")):
             for_ += 1
     return for_, against
 
 
-def _kind(cell: str) -> str:
+def kind_of(cell: str) -> str:
     return (found.lastgroup or "words") if (found := _KIND.fullmatch(cell[:60])) else "words"

@@ -19,6 +19,8 @@ _ROWS_INSPECTED = 50
 
 def read_delimited(file: File) -> Iterator[Piece]:
     text = file.text
+    if text.startswith("```"):  # copied from a chat
+        text = text.partition("\n")[2].rstrip().removesuffix("```")
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if declared := _SEPARATOR_LINE.match(text):
         separator, text = declared[1], text[declared.end() :]

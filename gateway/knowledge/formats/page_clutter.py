@@ -2,7 +2,7 @@
 
 import re
 
-from turbohtml import Document, Element, Node
+from turbohtml import Document, Element, Node, Text
 
 _NAVIGATION = "nav, [role=navigation], [role=menubar], [role=search]"
 _FRAME = "header, footer, aside, [role=banner], [role=contentinfo], [role=complementary]"
@@ -24,11 +24,12 @@ def remove_navigation(page: Document) -> None:
             frames.append(menu)
     links = [link for frame in frames for link in frame.select("a[href]") if _only_leads_away(link, frame)]
     for link in links:
+        if (separator := link.next_sibling) and isinstance(separator, Text) and not _has_words(separator.text):
+            separator.extract()
         link.extract()
-    for frame in frames:
-        for part in (frame, *frame.select("p, li, ul, ol, div, span")):
-            if not any(map(str.isalnum, part.text)):
-                part.clear()  # the separators that stood between them
+    for part in (part for frame in frames for part in frame.select("li")):
+        if not _has_words(part.text):
+            part.extract()
 
 
 def remove_hidden(page: Document) -> int:
@@ -67,6 +68,10 @@ def _only_leads_away(link: Element, frame: Element) -> bool:
     return before is None or after is None or not (before[-1:].isalnum() or before[-1:] == ":" or after[:1].isalnum())
 
 
+def _has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
 def _neighbour(link: Node, step: int) -> str | None:
     """The text beside a link on its line. None where that is another link."""
     text = ""
@@ -77,6 +82,6 @@ def _neighbour(link: Node, step: int) -> str | None:
         elif isinstance(node, Element):
             break
         text = text + node.text if step > 0 else node.text + text
-        if any(map(str.isalnum, text)):
+        if _has_words(text) or text.strip() in (".", "。"):
             break
     return text.strip()

@@ -18,9 +18,8 @@ _MARKDOWN = Markdown(
     inline=Markdown.Inline(strong="", emphasis="", sup="^"),
     links=Markdown.Links(skip_internal=True),
     images=Markdown.Images(mode="ignore"),
-    escaping=Markdown.Escaping(asterisks=False, underscores=False),
+    escaping=Markdown.Escaping("none", asterisks=False, underscores=False),
 )
-_CELL = Markdown(inline=_MARKDOWN.inline, links=_MARKDOWN.links, escaping=Markdown.Escaping("none", False, False))
 _LONGEST_CELL = 2000
 
 
@@ -46,6 +45,8 @@ def as_markdown(file: File, page: Document) -> str:
         mark.replace_with(turbohtml.Text(mark.attr("alt") or mark.attr("aria-label") or ""))
     file.left_out(len(page.select("img:not([alt=''])")), "image")
     page.remove("svg, img")
+    for choice in page.select("option"):
+        choice.append(turbohtml.Text("; "))
     for struck in page.select("[style*=line-through i]"):
         struck.wrap_children(Element("del"))
     for table in reversed(page.select("table")):  # the innermost first
@@ -55,6 +56,9 @@ def as_markdown(file: File, page: Document) -> str:
                 part.unwrap()
     for table in reversed(page.select("table")):
         _fill_spans(table)
+    for paragraph in page.select("p"):  # "# of seats" is no heading
+        if paragraph.text.lstrip().startswith(("# ", "```", "~~~")):
+            paragraph.insert(0, turbohtml.Text("\\"))
     return page.to_markdown(_MARKDOWN)
 
 
@@ -72,7 +76,7 @@ def _is_layout(table: Element) -> bool:
 def _fill_spans(table: Element) -> None:
     """Every row gets all of its cells, so that it can be read alone. A table within a cell becomes text."""
     for cell in _own(table, "td, th"):
-        cell.set_text(" ".join(cell.to_markdown(_CELL).split()))
+        cell.set_text(" ".join(cell.to_markdown(_MARKDOWN).replace("\\|", "|").split()))
     heads = len(list(takewhile(lambda row: not row.select("td:not(:empty)"), _own(table, "tr"))))
     rows, caption = table.rows(), " ".join(part.text for part in _own(table, "caption"))
     if 1 < heads < len(rows):

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
@@ -119,6 +119,8 @@ def _shown(cell: Any, from_1904: bool) -> str:
     if code.lower() in ("general", "@") and not isinstance(value, bool):
         text = f"{value:.15g}" if isinstance(value, int | float) else str(value)
     else:
-        text = format_value(value, code, date1904=from_1904)
+        text = format_value(
+            value / timedelta(days=1) if isinstance(value, timedelta) else value, code, date1904=from_1904
+        )
         text = text if isinstance(value, str) else " ".join(text.split())  # without the padding that aligns it
     return f"~~{text}~~" if text and cell.font and cell.font.strike else str(text)
