@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import openai
 import pytest
 
@@ -10,7 +11,7 @@ from gateway.cli import kb_commands
 from gateway.config import build_config, load_config
 from gateway.errors import UsageError
 from gateway.knowledge import filtering
-from gateway.knowledge.local_model import MULTILINGUAL
+from gateway.knowledge.local_model import MULTILINGUAL, embed
 from tests.support.gateway import KEY
 from tests.support.process import run_command
 from tests.support.upstream import error
@@ -252,11 +253,27 @@ async def test_the_header_flag_is_remembered_with_its_file(gateway, file):
         await added("", "first")
 
 
-async def test_one_flag_finds_paraphrases_and_other_languages_and_is_remembered(start, file):
+@pytest.fixture
+def model():
     from huggingface_hub import try_to_load_from_cache
 
     if not isinstance(try_to_load_from_cache(MULTILINGUAL.model, "model.safetensors"), str):
         pytest.skip(f"run: hf download {MULTILINGUAL.model} config.json model.safetensors tokenizer.json")
+    return MULTILINGUAL.model
+
+
+def test_the_encoder_gives_the_cosines_on_the_models_card(model, tmp_path):
+    texts = [
+        "富士山は、静岡県と山梨県にまたがる活火山で、標高3776.12 mで日本最高峰の独立峰である。",
+        "What is the tallest mountain in Japan?",
+        "Wer hat das Lied Achy Breaky Heart geschrieben?",
+        "ドイツの首都はどこですか？",
+    ]
+    passage, *questions = (each / np.linalg.norm(each) for each in embed(tmp_path / "none", model, "cls", texts))
+    assert [each @ passage for each in questions] == pytest.approx([0.8869, 0.6792, 0.7534], abs=2e-4)
+
+
+async def test_one_flag_finds_paraphrases_and_other_languages_and_is_remembered(start, file, model):
     gateway, path = await start(), file("help.md", HELP)
     config = load_config(gateway.settings_file)
     await kb_commands.add(config, [path], "default", None, False, multilingual=True)

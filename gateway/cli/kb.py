@@ -27,7 +27,7 @@ def add(
         typer.Option(
             "--multilingual/--no-multilingual",
             envvar="CONTEXT_GATEWAY_MULTILINGUAL",
-            help="Also find paraphrases and other languages, with a local model (230 MB). The collection remembers.",
+            help="Also find paraphrases and other languages, with a local model (220 MB). The collection remembers.",
         ),
     ] = None,
     as_json: AsJson = False,

@@ -15,7 +15,7 @@ from gateway.upstream.own_client import CallFailed
 
 #: What `kb add --multilingual` turns on. docs/knowledge.md says why.
 MULTILINGUAL = EmbeddingSettings(
-    model="ibm-granite/granite-embedding-107m-multilingual", local=True, pooling="cls", unrelated=0.55, weight=0.5
+    model="ibm-granite/granite-embedding-97m-multilingual-r2", local=True, pooling="cls", unrelated=0.73, weight=0.5
 )
 _MAX_TOKENS = 512
 _ONNX, _SAFETENSORS = "onnx/model.onnx", "model.safetensors"
@@ -69,9 +69,9 @@ def _load(folder: Path, name: str) -> tuple[Any, Encoder]:
 
 
 def _from_safetensors(config: str, weights: str) -> Encoder:
-    from gateway.knowledge.bert import Bert
+    from gateway.knowledge.modern_bert import ModernBert
 
-    bert = Bert(config, weights)
+    bert = ModernBert(config, weights)
     return lambda encoding: bert(encoding.ids)
 
 

@@ -22,7 +22,7 @@ _BEHIND_A_PRONOUN = 1.4
 # So that covering "day" is not covering all of "How was your day?".
 _UNSAID = 0.3
 # By meaning: how close a statement must be, and how far a question's wording moves that.
-_CLOSE, _STEEPNESS, _ASKS_MEANING, _ABOUT_YOU_MEANING = 0.38, 20, 2.6, -1.0
+_CLOSE, _STEEPNESS, _ASKS_MEANING, _ABOUT_YOU_MEANING = 0.42, 20, 2.6, -1.0
 
 
 def match_by_words(query: Query, statistics: Statistics, gains: Values, titles: Values) -> Values:
