@@ -10,7 +10,7 @@ import pytest
 from gateway.cli import kb_commands
 from gateway.config import build_config, load_config
 from gateway.errors import UsageError
-from gateway.knowledge import filtering
+from gateway.knowledge import filtering, views
 from gateway.knowledge.local_model import MULTILINGUAL, embed
 from tests.support.gateway import KEY
 from tests.support.process import run_command
@@ -274,21 +274,25 @@ def test_the_encoder_gives_the_cosines_on_the_models_card(model, tmp_path):
 
 
 async def test_one_flag_finds_paraphrases_and_other_languages_and_is_remembered(start, file, model):
-    gateway, path = await start(), file("help.md", HELP)
+    gateway, path = await start(knowledge={"collections": ["default"]}), file("help.md", HELP)
     config = load_config(gateway.settings_file)
     await kb_commands.add(config, [path], "default", None, False, multilingual=True)
     assert (await add(gateway, file("more.md", "# Parking\nCars stand behind the shop."))).passages_embedded == 1
     await add(gateway, file("words.md", "# Money\nWe take no cash."), "plain")
 
     async def best(question, names="default"):
-        response = await gateway.admin("GET", f"/admin/kb/{names}/search", params={"q": question})
-        return [passage["title"] for passage in (await response.json())["passages"]]
+        async with kb_commands.opened(config) as (database, knowledge):  # which waits for the model, however slow
+            found = await views.search(config, database, knowledge, question, names, 4, ())
+        return [passage["title"] for passage in found["passages"]]
+
+    async def under_auto(message):
+        shown = await command(gateway, "preview", file("chat.json", [[user(message)]]), "--json")
+        return "10 business days" in shown or "9 to 5" in shown
 
     for question in ("退款需要多长时间？", "When do I get my money back?", "¿Cuánto tarda un reembolso?"):
         assert (await best(question))[0] == "help > Refunds"
     assert (await best("哪里可以停车？"))[0] == "Parking"
     assert {"Money", "help > Refunds"} <= set(await best("When do I get my money back?", "default,plain"))
-    assert (await ask(gateway, "退款需要多长时间？", mode=None, collection="default"))[0]
-    assert await ask(gateway, "Have a nice day!", mode=None, collection="default") == ([], None)
+    assert await under_auto("退款需要多长时间？") and not await under_auto("Have a nice day!")
     await kb_commands.add(config, [path], "default", None, False, multilingual=False)
     assert await best("哪里可以停车？") == [] and await gateway.rows("SELECT passage FROM kb_vectors") == []

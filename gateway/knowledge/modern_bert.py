@@ -12,6 +12,7 @@ import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+from threadpoolctl import threadpool_limits
 
 Floats = NDArray[np.float32]
 
@@ -25,6 +26,7 @@ class ModernBert:
         has_biases = any(config.get(f"{part}_bias") for part in ("attention", "mlp", "norm"))
         if (config.get("model_type"), config.get("hidden_activation")) != ("modernbert", "silu") or has_biases:
             raise ValueError("a model of its type needs onnx/model.onnx and the `local` extra: pip install '.[local]'")
+        threadpool_limits(1, "blas")  # on a busy machine its threads spin for each other, and take six times as long
         # The vocabulary is most of a multilingual model. It stays a mapped file, which workers share.
         self._file = cast(Any, safe_open(weights_file, "np"))
         self._words = self._file.get_slice(_WORDS)
