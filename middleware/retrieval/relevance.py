@@ -48,6 +48,8 @@ def match_by_words(query: Query, statistics: Statistics, gains: Values, titles: 
 
 def match_by_meaning(query: Query, closeness: float) -> float:
     """`closeness` is 0 for unrelated texts and 1 for the same."""
+    if query.standalone != query.question and (query.manner.about_you or not query.manner.asks):
+        return 0  # it may be the earlier question that is close
     wording = _ASKS_MEANING * query.manner.asks + _ABOUT_YOU_MEANING * query.manner.about_you
     return float(_as_match(np.array(_STEEPNESS * (closeness - _CLOSE) + wording)))
 
