@@ -36,7 +36,7 @@ def loop(client, mode, streamed, steps):
         ids = [f"toolu_{step}_{n}" for n in range(2)]
         said = [{"type": "text", "text": block.text} for block in reply.content if block.text.strip()]
         calls = [{"type": "tool_use", "id": id, "name": "read", "input": {"path": f"{id}.txt"}} for id in ids]
-        results = [{"type": "tool_result", "tool_use_id": id, "content": prose(90, id)} for id in ids]
+        results = [{"type": "tool_result", "tool_use_id": id, "content": prose(40, id)} for id in ids]
         messages += [{"role": "assistant", "content": said + calls}, {"role": "user", "content": results}]
     del request["max_tokens"]
     return client.messages.count_tokens(**request).input_tokens

@@ -1,6 +1,7 @@
 """Anthropic's Messages API, through the real SDK, against a strict mock."""
 
 import json
+from itertools import pairwise
 
 import anthropic
 import pytest
@@ -390,3 +391,28 @@ async def test_claude_codes_compaction_passes_whole_when_it_follows_tool_results
     request = {"model": MODEL, "max_tokens": 100, **marked_as_claude_code_does(history, MARK)}
     await gateway.messages(request, "agent", 2500)
     assert upstream.last.body == request
+
+
+async def long_chat(gateway, upstream, mode, turns, budget=None, **fields):
+    upstream.cache, history = MarkerCache(), [system()]
+    for turn in range(turns):
+        history.append(user(prose(60, turn)))
+        await gateway.messages({**as_request(history), **fields}, mode, budget)
+        await gateway.settle()
+        history.append(assistant(prose(500, -turn)))
+    assert not upstream.refused
+    return await gateway.logs()
+
+
+@pytest.mark.parametrize("fields", [{}, MARK], ids=["the gateway's markers", "the client's"])
+async def test_the_record_stays_cached_through_cuts(gateway, upstream, fields):
+    rows = await long_chat(gateway, upstream, "layered", 32, 8000, **fields)
+    *_, cut = (row for before, row in pairwise(rows) if row["tokens_after"] < before["tokens_after"] - 1500)
+    assert 1024 < cut["cached_tokens"] == pytest.approx(cut["predicted_cached_tokens"], rel=0.02)
+
+
+@pytest.mark.parametrize("fields", [{}, MARK], ids=["the gateway's markers", "the client's"])
+async def test_a_summary_call_rides_the_cached_prompt(gateway, upstream, fields):
+    await long_chat(gateway, upstream, "summary", 20, **fields)
+    rode = [call for call in await gateway.rows("SELECT * FROM model_calls") if not call["error"]]
+    assert rode and all(call["cached_tokens"] > 0.6 * call["prompt_tokens"] for call in rode), rode

@@ -7,14 +7,16 @@ import struct
 import wave
 import zlib
 
+import msgspec
 import openai
 import pypdf
 import pytest
 from aiohttp import web
 
 from gateway.config import build_config
-from gateway.config.settings import UpstreamSettings
+from gateway.config.settings import TieredPrices, UpstreamSettings
 from gateway.engine.offline import Offline
+from gateway.evaluation.measures import Bill
 from gateway.upstream.catalog import static_profile
 from gateway.upstream.litellm_files import model_table
 from middleware.codec import dumps, loads
@@ -268,3 +270,12 @@ async def test_the_header_takes_only_a_gateway_key_and_never_lets_one_upstream(s
     assert (await gateway.http.get("/gateway/sessions/s/task", headers={"X-Context-Key": "a-guess"})).status == 401
     await gateway.chat([user("Hi")], key="the-teams-gateway-key", headers={"X-Context-Key": "the-teams-gateway-key"})
     assert len(upstream.chats) == 1 and "Authorization" not in upstream.last.headers
+
+
+async def test_a_replay_prices_each_request_at_its_own_tier():
+    offline = Offline(build_config({"upstream": "http://127.0.0.1:9"}))
+    bill, sizes = Bill(profile(AZURE, "m", prices=msgspec.convert(TIERED, TieredPrices)).prices), []
+    for seed, words in enumerate((2000, 2000, 4000)):
+        body = dumps({"model": "gpt-4o", "messages": [user(prose(words, seed))]})
+        sizes.append((await bill.send(offline, offline.call("off"), body)).prompt.tokens)
+    assert bill.cost == sizes[0] + sizes[1] + 5 * sizes[2]

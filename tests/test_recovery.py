@@ -263,3 +263,21 @@ async def test_a_summary_whose_stream_breaks_off_is_not_stored(gateway, upstream
     await gateway.chat(LONG, "summary", 2500)
     assert "Half" not in upstream.last.text
     assert "ended early" in (await gateway.rows("SELECT error FROM model_calls"))[0]["error"]
+
+
+async def test_a_connection_that_llama_cpp_is_about_to_close_is_not_used_again(gateway, upstream):
+    streamed_on = set()
+
+    async def llama_cpp(request, _):
+        if request.transport in streamed_on:
+            request.transport.close()
+        streamed_on.add(request.transport)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Server": "llama.cpp"})
+        await response.prepare(request)
+        await asyncio.sleep(0.05)
+        await response.write(chunk({"content": "OK."}))
+        return response
+
+    upstream.on_chat = llama_cpp
+    for _ in range(2):
+        assert len([piece async for piece in (await gateway.chat([user("Hi")], stream=True)).parse()]) == 1

@@ -59,15 +59,14 @@ class Meter:
     prices: Prices = REFERENCE_PRICES
     tokens: int = 0
     cached: int = 0
+    cost: float = 0
     _previous: Sequence[Message] = ()
 
-    @property
-    def cost(self) -> float:
-        return self.prices.cost(self.tokens, self.cached, written=self.tokens - self.cached)
-
     def charge(self, messages: Sequence[Message], overhead: int, tokenizer: Tokenizer) -> None:
-        self.tokens += overhead + sum(message.tokens for message in messages)
-        self.cached += self.readable(messages, overhead, tokenizer)
+        tokens = overhead + sum(message.tokens for message in messages)
+        cached = self.readable(messages, overhead, tokenizer)
+        self.tokens, self.cached = self.tokens + tokens, self.cached + cached
+        self.cost += self.prices.at(tokens).cost(tokens, cached, written=tokens - cached)
         self._previous = messages
 
     def readable(self, messages: Sequence[Message], overhead: int, tokenizer: Tokenizer) -> int:

@@ -41,6 +41,10 @@ class HttpReply:
         self._response = response
         self.status = response.status
         self.read_some = response.content.readany
+        # llama.cpp hangs up after a stream without saying so, and a request that reused the connection would fail.
+        if response.headers.get("Server") == "llama.cpp" and self.is_event_stream:
+            if response.connection and response.connection.protocol:
+                response.connection.protocol.force_close()
 
     def headers(self) -> Iterable[tuple[str, str]]:
         return self._response.headers.items()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from middleware.codec import Json
 from middleware.cuts import reduce
 from middleware.prices import Prices
-from middleware.rewrite.markers import MOST_MARKERS, mark_before, stable_ends
+from middleware.rewrite.markers import MOST_MARKERS, mark_before, mark_record, stable_ends
 from middleware.rewrite.prompt import Prompt
 from middleware.wire import MarkerForm
 from middleware.wire.base import MARKERS
@@ -46,6 +46,13 @@ def keep_client_markers(prompt: Prompt, prices: Prices, may_add: bool) -> str:
         value = next((marker for marker in kept if marker.position >= end), sent[-1]).value
         if (index := mark_before(prompt, end, form, prices.min_cached, value)) is not None:
             placed.append(index)
+    kept = _markers(prompt, {index: prompt.message(index) for index in prompt.indexes()})
+    if prompt.record_end and len(kept) < most:
+        # It adds no write where a later marker covers it, and the lifetimes stay in order if none is on its message.
+        later = [marker for marker in kept if marker.position >= prompt.record_end[0]]
+        if later and later[0].position > prompt.start:
+            index = mark_record(prompt, form, prices.min_cached, ends[0], later[0].value)
+            placed += [] if index is None else [index]
     moved = f"the client's own, and for the rewrite {form} on messages {', '.join(map(str, sorted(placed)))}"
     return moved if placed else "none: the client placed its own"
 

@@ -10,6 +10,7 @@ from middleware.prices import Prices
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.recurrence import Outlook
 from middleware.wire import MarkerForm
+from middleware.wire.base import MARKERS
 
 #: OpenAI's automatic breakpoint is one of its four.
 MOST_MARKERS = {"cache_control": 4, "breakpoint": 3}
@@ -23,14 +24,15 @@ def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, outlook: Out
         return "none: one read does not repay the write premium"
     lead = prompt.request.conversation.lead
     ends = stable_ends(prompt, outlook.until)
+    record = mark_record(prompt, form, prices.min_cached, min(ends)) if ends else None
+    marked = [] if record is None else [record]
     if ends and form == "cache_control":
         ends += _out_of_reach(prompt, min(ends))
-    marked: list[int] = []
-    for end in sorted([*ends, *([lead] if outlook.head else [])][: MOST_MARKERS[form]]):
+    for end in sorted([*ends, *([lead] if outlook.head else [])][: MOST_MARKERS[form] - len(marked)]):
         if (index := mark_before(prompt, end, form, prices.min_cached)) is not None:
             marked.append(index)
     if marked:
-        return f"{form} on messages {', '.join(map(str, marked))}"
+        return f"{form} on messages {', '.join(map(str, sorted(marked)))}"
     if outlook.until < len(prompt.request.conversation) - 1 and prices.cacheable(prompt.tokens):
         return "none: the start of the prompt has not been recurring"
     return f"none: no stable prefix of {prices.min_cached} tokens"
@@ -67,6 +69,27 @@ def mark_before(prompt: Prompt, end: int, form: MarkerForm, minimum: int, value:
             prompt.edit(index, reduce.edited(conversation, marked, message.tokens), "cache marker")
             return index
         tokens -= message.tokens
+    return None
+
+
+def mark_record(prompt: Prompt, form: MarkerForm, minimum: int, before: int, value: Json | None = None) -> int | None:
+    """Marks the record's last chapter, which the prompt after the next cut will still hold, if it precedes `before`."""
+    if prompt.record_end is None:
+        return None
+    conversation, indexes = prompt.request.conversation, prompt.indexes()
+    found = bisect_left(indexes, prompt.record_end[0])  # or the message that it was merged into
+    if (index := indexes[found]) >= before:
+        return None
+    record = next(block for block in reversed(prompt.blocks) if block.parts)
+    if prompt.tokens - sum(prompt.message(later).tokens for later in indexes[found:]) + record.tokens < minimum:
+        return None
+    message, (name, usual) = prompt.message(index), MARKERS[form]
+    data = message.data()
+    for part in data[conversation.wire.content_key(data)]:
+        if isinstance(part, dict) and part.get("text") == record.parts[-1]:
+            part[name] = value or usual
+            prompt.edit(index, reduce.edited(conversation, data, message.tokens), "cache marker after the record")
+            return index
     return None
 
 

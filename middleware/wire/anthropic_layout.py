@@ -35,16 +35,16 @@ def pieces(raw: bytes) -> Sequence[bytes]:
 
 def history_fields(items: list[bytes], carried: range) -> dict[str, bytes]:
     fields, messages = {}, list[bytes]()
-    for item in _with_system_in_place(items, carried) if carried else items:
+    for index, item in enumerate(_with_system_in_place(items, carried) if carried else items):
+        # A cut can leave a user's message right after results, too.
+        joins = item.startswith(_REST) or (carried.start < index <= carried.stop and _role(item) == "user")
         if item.startswith(_SYSTEM) and not messages:
             fields["system"] = split_object(item)["content"]
-        elif not item.startswith(_REST):
-            messages.append(item)
-        elif messages and _role(messages[-1]) == "user":
+        elif joins and messages and _role(messages[-1]) == "user":
             first = split_object(messages[-1])
             messages[-1] = join_object({**first, "content": join_array(_blocks(messages[-1]) + _blocks(item))})
         else:
-            messages.append(b"{" + item.removeprefix(_REST))
+            messages.append(b"{" + item.removeprefix(_REST) if item.startswith(_REST) else item)
     return {**fields, "messages": join_array(messages)}
 
 
