@@ -89,7 +89,7 @@ def _lists_tools(start: bytes) -> bool:
 
 
 def _late_error(wire: Wire, start: bytes, streamed: bool) -> bytes | None:
-    if (found := _ERROR.search(start)) is None:
+    if b"error" not in start or (found := _ERROR.search(start)) is None:
         return None
     wire.read_into(answer := Answer(), start, streamed)
     return start[max(found.start() - 200, 0) :] if answer.error and not answer.text else None
