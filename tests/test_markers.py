@@ -29,7 +29,7 @@ async def test_this_turns_additions_come_after_the_last_marker(start, upstream):
     await gateway.chat([LONG_SYSTEM, *chat(90), user("What did I say about the violin?")], "layered", 5000)
     sent = upstream.last.messages
     assert 'kind="recall"' in sent[-1]["content"]
-    assert marked(sent) == [0, len(sent) - 2]
+    assert marked(sent) == [0, 1, len(sent) - 2]  # the second is where the record ends
     assert sent[0]["content"][0]["prompt_cache_breakpoint"] == {"mode": "explicit"}
 
 

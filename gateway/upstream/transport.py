@@ -43,7 +43,7 @@ class HttpReply:
         self.read_some = response.content.readany
         # llama.cpp hangs up after a stream without saying so, and a request that reused the connection would fail.
         if response.headers.get("Server") == "llama.cpp" and self.is_event_stream:
-            if response.connection and response.connection.protocol:
+            if response.connection is not None and response.connection.protocol is not None:
                 response.connection.protocol.force_close()
 
     def headers(self) -> Iterable[tuple[str, str]]:

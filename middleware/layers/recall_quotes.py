@@ -61,7 +61,8 @@ class Quotes:
         return quote
 
     def add_whole(self, message: int, overdraft: int) -> bool:
-        return self._add_piece(message, self.scene.conversation.messages[message].said.strip(), overdraft)
+        whole = self.scene.conversation.messages[message]
+        return whole.role == "system" or self._add_piece(message, whole.said.strip(), overdraft)
 
     def add_thing(self, subject: Subject, overdraft: int, or_its_start: bool) -> None:
         """With the words around it if they fit. Of a block that is too large, whole lines from its start."""
