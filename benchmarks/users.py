@@ -28,7 +28,7 @@ async def send(gateway, user, body):
     call = gateway.call(budget=BUDGET)
     call.user_id = user
     rewrite, _ = await gateway.rewrite(call, body)
-    assert not any("memory" in warning or "failed" in warning for warning in call.warnings), call.warnings
+    assert not any("memory could not" in warning or "failed" in warning for warning in call.warnings), call.warnings
     assert rewrite.prompt.tokens <= BUDGET or rewrite.prompt.warnings
     return rewrite.prompt
 

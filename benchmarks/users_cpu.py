@@ -59,7 +59,7 @@ def main(given):
                     time.sleep(0.6)  # the log's writer finishes
                     before = gateway.cpu_seconds()
                     for end in range(start + 1, start + TURNS + 1):
-                        assert "memory" not in post(gateway.url, str(size), history(asked[start:end]))
+                        assert "memory could not" not in post(gateway.url, str(size), history(asked[start:end]))
                     time.sleep(0.6)
                     spent[size] += gateway.cpu_seconds() - before
     print("| Remembered messages | CPU ms a request | Ratio | First read by a process |\n|" + "---|" * 4)

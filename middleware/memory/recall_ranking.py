@@ -98,6 +98,8 @@ def best_first(scores: Scores, count: int) -> list[int]:
 
 def _users_weight(index: RecallIndex) -> float:
     """Where replies are much longer than requests, they mostly restate and elaborate what the user said."""
+    if index.by_user.all():
+        return 1.0  # as in a user's memory, where the product below is large enough to wake BLAS's threads
     users = float(index.costs @ index.by_user)
     ratio = (float(index.costs.sum()) - users) / max(users, 1)
     return min(max(float(ratio**_USERS_POWER), 1.0), _USERS_MOST)
