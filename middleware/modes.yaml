@@ -81,6 +81,19 @@ document_qa:
     passages: {limit: 2400, count: 6}
     recall: {limit: 3000, floor: 1500}
 
+support:
+  extends: layered
+  description: The customer's words, passages with citations, and saying so when they do not cover the question.
+  collections: [default]
+  instruction:
+    en: >-
+      Take facts about products and policies only from the references given with the question, and cite them by
+      number, like [1]. If there are none, or they do not cover the question, say so and do not guess. Use what the
+      customer has already told you, and do not ask for it again.
+    zh: 有关产品和政策的事实，只依据随问题提供的参考资料，并按编号注明出处，如 [1]。没有资料或资料没有涉及的，请直接说明，不要猜测。客户已经说过的信息请直接使用，不要再问。
+  layers:
+    passages: {floor: 1200, priority: 87}
+
 long_conversation:
   extends: layered
   description: Layered, with a longer summary and more recent turns.
