@@ -131,6 +131,8 @@ async def test_a_search_says_why_it_found_nothing(gateway, file):
     assert "floor" in await why("receipt printer paper ink toner cable driver software manual warranty")
     assert "the fields are: plans, region" in await why("returns", filter="country=EU")
     assert "another language" in (await ask(gateway, "退款需要多长时间？"))[1]
+    await add(gateway, file("zh.md", "退货需要发票。"), "zh")
+    assert await ask(gateway, "Philadelphia 在哪？", collection="zh") == ([], None)
     assert "values of region include: eu" in await command(gateway, "kb", "search", "returns", "--filter", "region=UK")
 
 
@@ -206,6 +208,16 @@ async def test_an_exported_case_searches_as_its_request_did(gateway, file):
         cases = file("cases.jsonl", [{**case, "points": [point]}])
         shown = await command(gateway, "eval", cases, "--mode", "rag", "--out", cases.with_name("report"))
         assert re.search(rf"(?m)^rag +{kept:.1%} ", shown), shown
+
+
+async def test_support_keeps_the_customers_words_beside_the_passages(gateway, file, upstream):
+    await add(gateway, file("help.md", HELP))
+    history = exchange("I am in a wheelchair.", "Noted.")
+    history += [each for n in range(60) for each in exchange(f"And item {n}?", "It is a fine item. " * 40)]
+    assert (await ask(gateway, *history, "What are your hours?", mode="support", budget=4000))[0] == ["help.md"]
+    assert all(part in upstream.last.text for part in ("in a wheelchair", "9 to 5", "say so", 'kind="record"'))
+    await ask(gateway, "Who painted the Mona Lisa?", mode="support")
+    assert "If there are none" in upstream.last.text and "[1] help" not in upstream.last.text
 
 
 @pytest.mark.parametrize("status", [400, 500])

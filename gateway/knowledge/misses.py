@@ -19,14 +19,14 @@ async def scripts_of(database: Database, collection: int) -> frozenset[str]:
     """Those that a sample of its passages is written in."""
     own = select(passages.c.text).where(passages.c.collection == collection)
     ends = [await database.rows(own.order_by(order).limit(_SAMPLED)) for order in (passages.c.id, passages.c.id.desc())]
-    return frozenset(script(row.text) for rows in ends for row in rows)
+    counts = (scripts(row.text) for rows in ends for row in rows)
+    return frozenset(name for count in counts for name, _ in count.most_common(1))
 
 
-def script(text: str) -> str:
-    """Of most of its letters, such as LATIN or CJK."""
-    names = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in text[:300] if letter.isalpha())
-    commonest = max(names, key=names.__getitem__, default="")
-    return "CJK" if commonest in ("HIRAGANA", "KATAKANA") else commonest
+def scripts(text: str) -> Counter[str]:
+    """How many of its first letters are LATIN, CJK and so on."""
+    names = (unicodedata.name(letter, "").partition(" ")[0] for letter in text[:300] if letter.isalpha())
+    return Counter("CJK" if name in ("HIRAGANA", "KATAKANA") else name for name in names)
 
 
 async def known_values(database: Database, names: Sequence[str], conditions: Filter) -> str:

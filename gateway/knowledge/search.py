@@ -165,11 +165,11 @@ class Search:
         advice = "" if any(head.model(call) for head in heads) else f"; {misses.BY_MEANING}"
         if advice and not query.asked.any():
             return "the question has only words too common to search by", False
-        if advice and (script := misses.script(query.question)):
+        if advice and (scripts := misses.scripts(query.question)):
             for head in heads:
                 if self._scripts.get(head.version) is None:
                     self._scripts.put(head.version, await misses.scripts_of(self._database, head.id), 500)
-            if not any(script in (self._scripts.get(head.version) or ()) for head in heads):
+            if not any(scripts.keys() & (self._scripts.get(head.version) or ()) for head in heads):
                 return f"the question is in another language than the documents{advice}", query.manner.asks
         if not rejected:
             return (
