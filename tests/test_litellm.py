@@ -111,7 +111,7 @@ async def test_the_native_api_sees_valid_sequences_and_well_placed_markers(gatew
         body = claude.last.body
         assert 1 <= rules.markers(body) <= 4
         assert body["system"][-1]["cache_control"] == {"type": "ephemeral"}
-        if mode != "layered":  # which may keep this turn's additions out of the cache
+        if mode in ("full", "sliding"):  # the others may add to this turn, or cut too often for a marker to pay
             assert rules.markers(body["messages"][-1]) == 1
     assert not claude.refused
     assert len(body["messages"]) < len(history) - 10

@@ -60,3 +60,10 @@ async def test_a_repeated_request_and_its_dry_run_are_marked_alike(start, upstre
     for _ in range(3):
         await gateway.chat(messages)
         assert upstream.last.messages == dry["request"]["messages"] != messages
+
+
+async def test_the_record_is_still_read_when_cuts_come_on_every_turn():
+    def long_replies(history, turn):
+        return [{**m, "content": m["content"] * 30} if m["role"] == "assistant" else m for m in history]
+
+    assert await marker_bill(long_replies, turns=range(40), mode="layered", budget=6000) < 0.85

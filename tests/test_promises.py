@@ -197,7 +197,8 @@ def test_a_clients_markers_and_interruptions_stay_valid_in_messages(live, messag
     assert all(
         rules.text_of(interrupted[index]) in rules.all_text(forwarded["messages"]) for index in required(interrupted)
     )
-    assert rules.markers(sent) or rules.prompt_tokens({"messages": forwarded["messages"][:-1]}) < 1100
+    asked = max(index for index, message in enumerate(forwarded["messages"]) if message["role"] == "user")
+    assert rules.markers(sent) or rules.prompt_tokens({"messages": forwarded["messages"][:asked]}) < 1100
 
 
 def rewrite_all(wire, requests, mode, budget, fresh=False):

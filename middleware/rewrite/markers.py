@@ -24,7 +24,8 @@ def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, outlook: Out
         return "none: one read does not repay the write premium"
     lead = prompt.request.conversation.lead
     ends = stable_ends(prompt, outlook.until)
-    record = mark_record(prompt, form, prices.min_cached, min(ends)) if ends else None
+    around_record = stable_ends(prompt, len(prompt.request.conversation)) if outlook.record else ends
+    record = mark_record(prompt, form, prices.min_cached, min(around_record, default=0))
     marked = [] if record is None else [record]
     if ends and form == "cache_control":
         ends += _out_of_reach(prompt, min(ends))

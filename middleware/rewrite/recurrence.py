@@ -17,6 +17,7 @@ from middleware.history.continuity import previous_end
 from middleware.history.conversation import Conversation
 from middleware.prices import Prices
 from middleware.rewrite.prompt import Prompt
+from middleware.rewrite.savings import lasting_tokens
 
 # A request is filed under this many of its last and first prefixes, and looked for by this many of its last replies.
 _LAST_FILED, _FIRST_FILED, _REPLIES_SOUGHT = 64, 8, 8
@@ -33,6 +34,8 @@ class Outlook(NamedTuple):
     head: bool
     #: So are the messages before this position.
     until: int
+    #: So is the record, though the cuts come too often for what follows it.
+    record: bool = False
 
 
 @dataclass(slots=True)
@@ -87,7 +90,7 @@ class Recurrence:
             self._heads.put(head, now)
             self._standings.put(client, min(max(standing, -2 * _STANDING), 0))
             self._file(client, head, conversation, seen)
-        return Outlook(head_recurs or seen.outlook.head, seen.outlook.until)
+        return seen.outlook._replace(head=head_recurs or seen.outlook.head)
 
     def _by_prefix(self, head: int, conversation: Conversation, seen: _Seen) -> _Seen | None:
         for position in range(seen.end, conversation.lead, -1):
@@ -115,7 +118,8 @@ def _follow(prompt: Prompt, earlier: _Seen, seen: _Seen, prices: Prices) -> None
     conversation = prompt.request.conversation
     # Requests that another worker served in between have kept the cache alive, as far as anyone here knows.
     unseen_between = earlier.end < (previous_end(conversation) or 0) and earlier.end < seen.end - 2
-    alive = unseen_between or (seen.at - earlier.at <= prices.ttl_seconds and seen.shape == earlier.shape)
+    fresh = seen.at - earlier.at <= prices.ttl_seconds
+    alive = unseen_between or (fresh and seen.shape == earlier.shape)
     recurs = alive and seen.shared > 0
     read = earlier.cached if recurs and earlier.outlook.until <= seen.shared else 0
     seen.credit = earlier.credit + read * (1 - prices.read)
@@ -132,6 +136,8 @@ def _follow(prompt: Prompt, earlier: _Seen, seen: _Seen, prices: Prices) -> None
     else:
         until = 0
     _bet(prompt, seen, until, prices, read)
+    if not until and fresh and seen.shared and lasting_tokens(seen.shape, earlier.shape):
+        seen.outlook = Outlook(False, 0, record=True)
 
 
 def _bet(prompt: Prompt, seen: _Seen, until: int, prices: Prices, read: int = 0) -> None:

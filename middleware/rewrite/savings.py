@@ -66,7 +66,7 @@ def lasting_shape(opening: bytes, tokens: int) -> str:
     return f":{opening[:4].hex()}+{tokens}"
 
 
-def _lasting(now: str, previous: str) -> int:
+def lasting_tokens(now: str, previous: str) -> int:
     (opening, _, tokens), (earlier, _, earlier_tokens) = (
         shape.rpartition(":")[2].partition("+") for shape in (now, previous)
     )
@@ -92,7 +92,7 @@ def reusable(now: Footprint, previous: Footprint | None, head: int, prices: Pric
             untouched,
             None,
         )
-    head += _lasting(now.shape, previous.shape)
+    head += lasting_tokens(now.shape, previous.shape)
     if now.shape.partition(":")[0] == previous.shape.partition(":")[0]:
         return head, untouched, MEMORY_CHANGED if now.mode == previous.mode else MODE_SWITCH
     first_cut = previous.mode == "full"
