@@ -19,7 +19,8 @@ async def test_a_file_goes_through_every_mode_with_no_model_call(command, upstre
     assert (modes["sliding"]["facts_kept"], modes["summary"]["facts_kept"]) == (0, 1)
     assert modes["sliding"]["largest_prompt"] <= 1500 < modes["off"]["largest_prompt"]
     assert modes["sliding"]["own_calls_cost"] == 0
-    assert all(modes[name]["own_calls_cost"] for name in ("summary", "layered", "auto")), "each pays for its own"
+    assert all(modes[name]["own_calls_cost"] for name in ("summary", "brainstorm", "lookback")), "each pays for its own"
+    assert modes["layered"]["own_calls_cost"] == 0, "too short a chat to repay a summary"
     assert not (upstream.chats or upstream.own_calls or upstream.others)
     assert not list(tmp_path.glob("*.db"))
 

@@ -3,7 +3,8 @@
 import pytest
 from aiohttp import web
 
-from tests.support.conversations import TOOLS, assistant, chat, prose, system, user
+from tests.support import rules
+from tests.support.conversations import TOOLS, assistant, chat, prose, requests_of, system, user
 from tests.support.memory import block, converse
 from tests.support.upstream import completion
 
@@ -68,3 +69,12 @@ async def test_arguments_written_out_again_find_the_same_summary(gateway, upstre
         await gateway.chat([user("Look."), *exchange, assistant("Seen."), *chat(40), user("Go on.")], "summary", 2500)
         assert "Summary number 1." in upstream.last.text
     assert len(upstream.own_calls) == 1
+
+
+async def test_the_repeated_part_is_marked_where_the_client_marks_only_its_latest_message(start, upstream):
+    gateway = await start(cache_markers="cache_control")
+    for messages in requests_of(HISTORY[:60]):
+        latest = user([{"type": "text", "text": messages[-1]["content"], "cache_control": {"type": "ephemeral"}}])
+        await gateway.chat([*messages[:-1], latest], "summary", 4000)
+        await gateway.settle()
+    assert [rules.markers(call.messages[-2]) for call in upstream.own_calls[:1]] == [1]

@@ -5,9 +5,10 @@ from gateway.upstream.catalog import Profile
 from gateway.upstream.model_calls import Repeated
 from middleware.codec import Json, dumps, loads
 from middleware.history.request import Request
-from middleware.rewrite.markers import cache_key
+from middleware.rewrite.markers import MOST_MARKERS, cache_key
 from middleware.rewrite.prompt import Prompt
 from middleware.wire import CHAT
+from middleware.wire.base import MARKERS
 
 #: Besides the wire's prompt fields, these decide which cache a request finds, or how its prompt is rendered.
 _CACHE_FIELDS = (
@@ -49,8 +50,14 @@ def repeated(prompt: Prompt, end: int, profile: Profile) -> Repeated | None:
     if profile.takes_cache_key and prompt.shape:
         fields.setdefault("prompt_cache_key", cache_key(request, profile.prices))
     history = [message.raw for message in messages]
-    if profile.markers != "none" and not request.client_marked:
+    if profile.markers != "none" and _has_a_marker_to_spare([*history, dumps(fields)], profile.markers):
         history[-1] = dumps(marked) if (marked := wire.mark(messages[-1].data(), profile.markers)) else history[-1]
     lead = request.conversation.lead
     laid_out = wire.history_fields(history, range(lead, lead + len(prompt.carried)))
     return Repeated(fields | {name: loads(raw) for name, raw in laid_out.items()}, messages, request.overhead)
+
+
+def _has_a_marker_to_spare(pieces: list[bytes], form: str) -> bool:
+    """A client's own marker on its latest message is not in the repeated part, but its others are."""
+    name = f'"{MARKERS[form][0]}"'.encode()
+    return sum(piece.count(name) for piece in pieces) < MOST_MARKERS[form]
