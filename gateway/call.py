@@ -32,6 +32,8 @@ class Call:
     #: The client's headers that may go upstream, credentials included.
     headers: list[tuple[str, str]] = field(default_factory=list)
     credential: str = ""
+    #: Any further ones that came with it.
+    other_credentials: tuple[str, ...] = ()
     has_gateway_key: bool = False
     #: A gateway key that came in its own header, which leaves the credential the client's, for its provider.
     separate_key: str = ""
@@ -70,7 +72,7 @@ class Call:
         return max(self.started + wait - time.perf_counter(), 0)
 
     def redact(self, text: str) -> str:
-        for secret in (self.credential, self.separate_key, self.upstream.key):
+        for secret in (self.credential, self.separate_key, self.upstream.key, *self.other_credentials):
             if secret and len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, REDACTED)
         return text

@@ -139,6 +139,8 @@ class TaskSettings(Section, frozen=True):
 class LogSettings(Section, frozen=True):
     #: False keeps only metadata: no message, answer or question.
     content: bool = True
+    #: False also stores no summary, task state, turn vector, user's memory or history.
+    derived: bool = True
     #: 0 keeps everything.
     retention_days: Seconds = 30
     max_rows: Positive | None = None

@@ -22,6 +22,7 @@ from gateway.errors import UsageError
 from gateway.server.app import make_app
 from gateway.upstream.litellm_files import model_table
 from gateway.upstream.tokenizers import load_tokenizer
+from gateway.web.malformed import server_logger
 
 T = TypeVar("T")
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -55,6 +56,7 @@ async def serving(config: Config, listener: socket.socket) -> AsyncIterator[Serv
         runner = web.AppRunner(
             make_app(services),
             access_log=None,
+            logger=server_logger,
             handler_cancellation=True,  # a client that leaves cancels its upstream call
             shutdown_timeout=config.settings.timeouts.drain,
             max_line_size=65536,
@@ -109,6 +111,9 @@ def _announce(services: Services, port: int) -> None:
     print(f"  upstream   {settings.upstream.partition('?')[0]}")
     print(f"  mode       {settings.mode}{' (shadow: nothing is rewritten)' if settings.shadow else ''}")
     print(f"  log        {services.database.name}")
+    if not settings.log.content:
+        still = "summaries, task states, users' memory and stored history are still stored, unless `log.derived: false`"
+        print(f"  content    not logged; {still if settings.log.derived else 'no derived text is stored either'}")
     print(f"  dashboard  {base}/ui{login}", flush=True)
 
 

@@ -16,8 +16,13 @@ SERVICES = web.AppKey("services", Services)
 
 
 async def read_json(request: web.Request, kind: type[T], limit: int = 256 * 1024) -> T:
+    """What an app sends may be stored and shown, so its own keys are taken out first."""
     try:
-        return msgspec.json.decode(await read_body(request, limit), type=kind)
+        body = await read_body(request, limit)
+        if request.path.startswith("/gateway"):
+            plain = msgspec.json.encode(msgspec.json.decode(body)).decode()  # an escape could hide a key
+            body = open_call(request.app[SERVICES], request).redact(plain).encode()
+        return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise ClientError(f"The request body is not valid: {error}.", "invalid_body") from None
 

@@ -15,11 +15,17 @@ ANONYMOUS = "anonymous"
 KEY_HEADER = "X-Context-Key"
 
 
+def credentials_of(request: web.BaseRequest) -> list[str]:
+    """Each distinct one. The upstream may heed any of them."""
+    values = [value for name in CREDENTIAL_HEADERS for value in request.headers.getall(name, ())]
+    values = [value[7:].strip() if value[:7].lower() == "bearer " else value for value in values]
+    if "?" in request.raw_path:
+        values += [value for name in CREDENTIAL_PARAMETERS for value in request.query.getall(name, ())]
+    return list(dict.fromkeys(filter(None, values)))
+
+
 def credential_of(request: web.BaseRequest) -> str:
-    for name in CREDENTIAL_HEADERS:
-        if value := request.headers.get(name):
-            return value[7:].strip() if value[:7].lower() == "bearer " else value
-    return next((request.query[name] for name in CREDENTIAL_PARAMETERS if name in request.query), "")
+    return next(iter(credentials_of(request)), "")
 
 
 @lru_cache(maxsize=1024)  # a header is at most 64 kB, and keys are usually about a hundred bytes
@@ -39,13 +45,25 @@ def tenant_of(config: Config, secret: bytes, credential: str) -> tuple[str, bool
 
 def identify(request: web.BaseRequest, call: Call, secret: bytes) -> None:
     """A gateway key in its own header outlasts a token that is refreshed. A token's claims are never read."""
-    call.credential = credential_of(request)
+    call.credential, *others = credentials_of(request) or [""]
     call.tenant, call.has_gateway_key = tenant_of(call.config, secret, call.credential)
+    call.other_credentials = tuple(others)
+    if others and not call.has_gateway_key:
+        call.tenant = _tenant_of_several(call.config, secret, [call.credential, *others])
     if key := request.headers.get(KEY_HEADER, "").strip():
         tenant, is_gateway_key = tenant_of(call.config, secret, key)
         if is_gateway_key:
             call.separate_key = "" if call.has_gateway_key else key
             call.tenant, call.has_gateway_key = tenant, True
+
+
+def _tenant_of_several(config: Config, secret: bytes, credentials: list[str]) -> str:
+    """One of them may be a placeholder that every client sends, so all count, unless the settings name one."""
+    for credential in credentials:
+        tenant, is_gateway_key = tenant_of(config, secret, credential)
+        if tenant in config.settings.tenants and not is_gateway_key:
+            return tenant
+    return tenant_of(config, secret, "\n".join(sorted(credentials)))[0]
 
 
 def check_key_header(request: web.BaseRequest, call: Call, secret: bytes) -> None:
