@@ -70,7 +70,8 @@ cache_markers: auto
 #    - {mode: code_review, keywords: [review this diff, 审查代码]}
 
 log:
-  content: true # false keeps only metadata
+  content: true # false keeps no message or answer
+  derived: true # false stores no summary, task state, user's memory or history
   retention_days: 30
 
 timeouts:

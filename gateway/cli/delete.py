@@ -38,6 +38,25 @@ def tenant(
     asyncio.run(_delete(config, db, name, None))
 
 
+@app.command()
+def remnants(db: Db = None, config: ConfigFile = None) -> None:
+    """Write a SQLite file anew, so that no byte of deleted text is left. The gateway's writes wait meanwhile."""
+    asyncio.run(_clear(config, db))
+
+
+async def _clear(config: Path | None, db: str | None) -> None:
+    from gateway.config import load_config
+    from gateway.engine.services import open_database
+    from gateway.store.remnants import clear_remnants
+
+    async with open_database(load_config(config, db=db), create=False) as database:
+        if not database.is_sqlite:
+            raise UsageError("This is for SQLite. On PostgreSQL, run VACUUM FULL.")
+        if not await clear_remnants(database, any_size=True):
+            raise typer.Exit(1)
+    print(f"{database.name} holds no deleted text.")
+
+
 def confirm(what: str, yes: bool) -> None:
     if not yes:
         typer.confirm(f"Delete {what}? It cannot be undone (--yes skips this question)", abort=True)

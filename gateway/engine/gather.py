@@ -126,6 +126,9 @@ class Gatherer:
         match need:
             case SessionNeed():
                 return await self._read_session(need)
+            case UserNeed() if not call.config.settings.log.derived:
+                call.warn("users are not remembered while `log.derived` is off")
+                return _Served({})
             case UserNeed():
                 self._visit = await users.visit(call, conversation, need.user_id) if users else None
                 return _Served({"user": self._visit and self._visit.known})

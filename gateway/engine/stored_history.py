@@ -82,6 +82,9 @@ class Histories:
             return Continued(request)
         if not (steps := await compute(call.heavy, steps_of, conversation.messages[conversation.lead :])):
             return Continued(request)
+        if not call.config.settings.log.derived:
+            call.warn(f"no history is stored while `log.derived` is off, {_WENT_AS_IT_CAME}")
+            return Continued(request)
         user = user_key(call.tenant, call.user_id) if call.user_id else None
         scope = fingerprint(dumps([call.tenant, call.session_id, call.user_id, conversation.wire.name]))
         store = StoredHistory(self._database, scope, Keeper(call.tenant, call.session_id, user))
@@ -114,7 +117,7 @@ class Histories:
             stored = [*place.path, *place.known]
             new = [*place.answer, *steps[len(place.known) :]]
             nodes = await compute(call.heavy, _nodes, call, store, stored, new)
-            await store.ask(stored, nodes, call.request_id)
+            await store.ask(stored, nodes, call)
             continued._store, continued._end = store, nodes[-1][0].hash if nodes else stored[-1].hash
         return continued
 

@@ -10,6 +10,7 @@ from gateway.evaluation.tally import Tally
 from gateway.reports.explain import original_body
 from gateway.reports.queries import LogFilter, as_dicts
 from gateway.store.database import Database
+from gateway.store.outcome import failed
 from gateway.store.schema import details, logs
 from gateway.store.transcripts import read_transcript
 from middleware.codec import Json, dumps, loads
@@ -22,7 +23,7 @@ async def logged_conversations(database: Database, which: LogFilter, limit: int)
     """The latest answered requests that have stored prompts, grouped as a provider's cache would see them."""
     columns = (logs.c.request_id, logs.c.created_at, logs.c.tenant, logs.c.conversation_id, logs.c.model)
     query = select(*columns).join(details, details.c.request_id == logs.c.request_id)
-    query = query.where(logs.c.status < 400, *which.conditions()).order_by(logs.c.request_id.desc()).limit(limit)
+    query = query.where(~failed(), *which.conditions()).order_by(logs.c.request_id.desc()).limit(limit)
     conversations = defaultdict(list)
     for row in reversed(await as_dicts(database, query)):
         conversations[row["tenant"], row["conversation_id"], row["model"]].append(row)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from gateway.background import Tasks, describe, logger
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, StoreUnavailable
+from gateway.store.erasures import Erased
 from gateway.store.memos import EDITION_SECONDS, Address, MemoStore
 from gateway.upstream.own_client import CallFailed, UpstreamDown
 from middleware.cache import MIB, ByteCache
@@ -23,6 +24,7 @@ _STORE_WAIT = 0.3
 _LEASE_SECONDS = 20
 _CACHED_SECONDS = 60
 _CACHED_SECONDS_WHILE_BUSY = 1
+_UNSTORED_SECONDS = 3600
 _BACKOFF = (2, 300)
 
 
@@ -48,6 +50,7 @@ class Jobs:
         self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(8 * MIB)
         self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
         self._slow: ByteCache[tuple[str, str], bool] = ByteCache(MIB)
+        self._times_forgotten = 0
         self._edition, self._edition_read_at = "", 0.0
 
     async def find(self, call: Call, variant: str, keys: Sequence[bytes]) -> tuple[int, str] | None:
@@ -137,6 +140,7 @@ class Jobs:
         self._failures.clear()
 
     def forget(self) -> None:
+        self._times_forgotten += 1
         self._values.clear()
         self._searches.clear()
 
@@ -154,11 +158,18 @@ class Jobs:
             self._edition_read_at = now
 
     async def _run(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
+        stores, forgotten = call.config.settings.log.derived, self._times_forgotten
         try:
-            if await self._claim_or_receive(call, address):
+            if not stores or await self._claim_or_receive(call, address):
                 value = call.redact(await self._holding_lease(address, make))
                 self._failures.discard((call.tenant, address.variant))
-                await self._publish(call, address, value)
+                if stores:
+                    await self._publish(call, address, value)
+                elif forgotten == self._times_forgotten:
+                    self._keep(address.variant, address.key, value, _UNSTORED_SECONDS)
+        except Erased:
+            with suppress(*STORE_ERRORS):
+                await self._tasks.within(_STORE_WAIT, self._store.release(address))
         except (Exception, asyncio.CancelledError) as error:
             if not isinstance(error, CallFailed | asyncio.CancelledError):
                 logger.exception("Making a %s failed", address.kind)
@@ -194,9 +205,12 @@ class Jobs:
     async def _publish(self, call: Call, address: Address, value: str) -> None:
         async def store() -> None:
             for attempt in range(8):
-                with suppress(*STORE_ERRORS):
+                try:
                     return self._keep(address.variant, address.key, await self._store.publish(call, address, value))
-                await asyncio.sleep(2**attempt)
+                except Erased:
+                    return self._values.discard((address.variant, address.key))
+                except STORE_ERRORS:
+                    await asyncio.sleep(2**attempt)
             return None
 
         try:

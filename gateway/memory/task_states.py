@@ -65,7 +65,7 @@ class TaskStates:
         """The state with the app's word in place. With `sessions`, it is also left there for the app to read."""
         derived, awaited = await self._derive(call, conversation, always or session.reopened)
         seen = replace(session.seeing(derived), awaited=awaited)
-        if sessions and call.session_id and seen != session:
+        if sessions and call.session_id and seen != session and call.config.settings.log.derived:
             before, after = msgspec.structs.asdict(session), msgspec.structs.asdict(seen)
             await sessions.remember(call, call.session_id, **{k: v for k, v in after.items() if v != before[k]})
         return seen.current_task()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gateway.background import Tasks, compute, describe
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.erasures import Erased
 from gateway.store.users import Origin, Saying, Standing, User, changing, note_turn, read_items, read_standing
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.cache import MIB, ByteCache
@@ -73,6 +74,8 @@ class Users:
             if held := self._held.get(visit.user.key):
                 held.saving = saving
             await asyncio.wait_for(asyncio.shield(saving), _WRITE_WAIT)
+        except Erased:
+            return
         except TimeoutError:
             call.warn("the user's memory is not saved yet: the database is busy")
         except STORE_ERRORS as error:
@@ -80,7 +83,7 @@ class Users:
 
     async def _save(self, call: Call, visit: Visit, reach: Reach) -> None:
         if visit.sayings:
-            async with changing(self._database, visit.user) as changes:
+            async with changing(self._database, visit.user, call) as changes:
                 origin = Origin(call.session_id, call.request_id)
                 await changes.remember(visit.sayings, origin, call.config.settings.users.max_items)
         # Last, since a known turn means that the messages up to it are remembered.

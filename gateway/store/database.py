@@ -38,6 +38,8 @@ _REST_SECONDS = 2
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 _MAX_WAITING_CHANGES = 2000
 _MIGRATION_LOCK = 0x6374_7801
+#: Held shared by whatever stores text and exclusively by deletions, so that none adds to what is being deleted.
+CONTENT_LOCK = 0x6374_7802
 
 
 def utc(timestamp: float | None = None) -> datetime:
@@ -183,6 +185,7 @@ class Database:
     async def _change(self, sql: str, parameters: dict[str, Any]) -> Sequence[Sequence[Any]]:
         if self._file is None:
             async with self.write() as connection:
+                await self.lock(connection, CONTENT_LOCK, shared=True)
                 result = await connection.execute(text(sql), parameters)
                 return result.all() if result.returns_rows else []
         return await self._file.change(sql, parameters)

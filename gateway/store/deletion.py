@@ -9,9 +9,11 @@ from sqlalchemy import ColumnElement, Executable, Select, Table, delete, exists,
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.config.settings import LogSettings
-from gateway.store.database import Database, utc
+from gateway.store.database import CONTENT_LOCK, Database, utc
+from gateway.store.erasures import MARK_SECONDS, expire_marks, leave_marks, mark_of
 from gateway.store.feedback import PENDING_SECONDS, RATES_REQUEST
 from gateway.store.memos import VECTOR, DatabaseMemos
+from gateway.store.remnants import clear_remnants
 from gateway.store.schema import (
     details,
     feedback,
@@ -28,7 +30,6 @@ from gateway.store.schema import (
 )
 from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Rollup
 from gateway.store.users import User, changing
-from gateway.store.writer import CONTENT_LOCK
 
 _BATCH = 200
 _LINKS_PER_STEP = 2000
@@ -39,6 +40,7 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
     if settings.max_rows:
         oldest_kept = select(logs.c.created_at).order_by(logs.c.created_at.desc()).offset(settings.max_rows - 1)
         cutoff = max([cutoff, *(row[0] for row in await database.rows(oldest_kept.limit(1)))])
+    await expire_marks(database)
     removed = await delete_requests(database, logs.c.created_at < cutoff, stopping)
     await _delete_calls(database, model_calls.c.created_at < cutoff)
     for tally in (REQUESTS, CALLS):
@@ -61,8 +63,17 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
 
 async def delete_session(database: Database, tenant: str, session_id: str) -> int:
     """`session_id` may also be the id that the log gave to a conversation without one."""
+    removed = await delete_session_rows(database, tenant, session_id)
+    await clear_remnants(database)
+    return removed
+
+
+async def delete_session_rows(database: Database, tenant: str, session_id: str) -> int:
     requests = (logs.c.tenant == tenant) & ((logs.c.conversation_id == session_id) | (logs.c.session_id == session_id))
     ids = select(logs.c.request_id).where(requests)
+    unnamed = ids.where(logs.c.session_id.is_(None), logs.c.created_at > utc(time.time() - MARK_SECONDS))
+    marks = [mark_of(tenant, "request", row[0]) for row in await database.rows(unnamed)]
+    await leave_marks(database, [mark_of(tenant, "session", session_id), *marks])
     await delete_memos(database, (memos.c.tenant == tenant) & _of_the_session(memos, ids, session_id))
     theirs = user_items.c.user_key.in_(select(users.c.key).where(users.c.tenant == tenant))
     await forget_items(database, theirs & _of_the_session(user_items, ids, session_id))
@@ -72,11 +83,11 @@ async def delete_session(database: Database, tenant: str, session_id: str) -> in
     await delete_rows(database, sessions, (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id))
     removed = await delete_requests(database, requests)
     await _delete_calls(database, (model_calls.c.tenant == tenant) & (model_calls.c.session_id == session_id))
-    await empty_journal(database)
     return removed
 
 
 async def delete_tenant(database: Database, tenant: str) -> int:
+    await leave_marks(database, [mark_of(tenant)])
     await delete_memos(database, memos.c.tenant == tenant)
     for table in (user_items, user_turns):
         await delete_rows(database, table, table.c.user_key.in_(select(users.c.key).where(users.c.tenant == tenant)))
@@ -84,7 +95,7 @@ async def delete_tenant(database: Database, tenant: str) -> int:
         await delete_rows(database, table, table.c.tenant == tenant)
     removed = await delete_requests(database, logs.c.tenant == tenant, indexed=False)
     await _delete_calls(database, model_calls.c.tenant == tenant)
-    await empty_journal(database)
+    await clear_remnants(database)
     return removed
 
 
@@ -98,7 +109,6 @@ async def forget_items(database: Database, which: ColumnElement[bool], also: Exe
     holders = users.c.key.in_(select(user_items.c.user_key).where(which)) & users.c.user_id.is_not(None)
     for tenant, user_id in await database.rows(select(users.c.tenant, users.c.user_id).where(holders)):
         async with changing(database, User(tenant, user_id)) as changes:
-            await _overwrite_freed_pages(database, changes.connection)
             await changes.forget(which)
             if also is not None:
                 await changes.connection.execute(also)
@@ -118,25 +128,12 @@ def _of_the_session(table: Table, requests: Select[str], session_id: str) -> Col
     return table.c.request_id.in_(requests) | (table.c.session_id == session_id)
 
 
-async def _overwrite_freed_pages(database: Database, connection: AsyncConnection) -> None:
-    if database.is_sqlite:
-        await connection.exec_driver_sql("PRAGMA secure_delete=ON")  # FAST leaves long texts in freed pages
-
-
 @asynccontextmanager
 async def _deleting(database: Database) -> AsyncIterator[AsyncConnection]:
     async with database.write() as connection:
         await database.lock(connection, CONTENT_LOCK)
-        await _overwrite_freed_pages(database, connection)
         yield connection
     await asyncio.sleep(0.005)  # lets the log's writer have the lock
-
-
-async def empty_journal(database: Database) -> None:
-    """SQLite's write-ahead log still holds the deleted text."""
-    if database.is_sqlite:
-        async with database.read() as connection:
-            await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 async def delete_rows(database: Database, table: Table, which: ColumnElement[bool]) -> None:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select, text, update
 
+from gateway.call import Call
 from gateway.store.database import Database
+from gateway.store.erasures import is_erased
 from gateway.store.schema import histories
 from middleware.codec import dumps, fingerprint, join_array, split_array
 
@@ -89,15 +91,17 @@ class StoredHistory:
             found.update(row[0] for row in await self._database.rows(query))
         return found
 
-    async def ask(self, path: Sequence[Node], new: Sequence[tuple[Node, bytes | None]], request_id: str) -> None:
+    async def ask(self, path: Sequence[Node], new: Sequence[tuple[Node, bytes | None]], call: Call) -> None:
         """Adds the `new` nodes, each with its item's key, after `path`. The last of all awaits an answer."""
         now, rows = time.time(), list[tuple[Any, ...]]()
         parent, root = (path[-1].hash, path[0].hash) if path else (None, new[0][0].hash)
         for depth, (node, item_key) in enumerate(new, len(path)):
             placed = (node.hash, parent, root, self.scope, node.digest, depth)
-            rows.append((*placed, *self.keeper, item_key, request_id, now, node.body, None, None))
+            rows.append((*placed, *self.keeper, item_key, call.request_id, now, node.body, None, None))
             parent = node.hash
         async with self._database.write() as connection:
+            if await is_erased(self._database, connection, call):
+                return
             await self._database.insert_new(connection, histories, rows)
             asked = update(histories).where(histories.c.hash == parent)
             await connection.execute(asked.values(asked_at=now, seen_at=now, answer=None))

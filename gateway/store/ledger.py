@@ -1,4 +1,4 @@
-"""Ties each log row to its conversation's previous request, and works out its costs."""
+"""Works out each log row's costs, from what earlier requests have left in the provider's cache."""
 
 from dataclasses import dataclass
 from datetime import UTC
@@ -7,10 +7,21 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from gateway.store.outcome import failed, has_failed
 from gateway.store.schema import logs
 from middleware.cache import MIB, ByteCache
 from middleware.prices import Prices
-from middleware.rewrite.savings import CLIENT_TRIMS, FIRST_REQUEST, PROVIDER_MISS, Footprint, Usage, account, reusable
+from middleware.rewrite.result import outgrew
+from middleware.rewrite.savings import (
+    CLIENT_TRIMS,
+    FIRST_REQUEST,
+    MODEL_CHANGED,
+    PROVIDER_MISS,
+    Footprint,
+    Usage,
+    account,
+    reusable,
+)
 
 _KEYS_PER_QUERY = 2000
 # One history may be sent under several system prompts, modes or models, and each has a cache of its own.
@@ -34,8 +45,6 @@ class Unsettled:
 
 
 class _Previous(NamedTuple):
-    request_id: str
-    conversation_id: str
     model: str
     miss_cause: str | None
     footprint: Footprint
@@ -60,15 +69,12 @@ class Ledger:
                 self._settle(row, item)
 
     def _settle(self, row: dict[str, Any], item: Unsettled) -> None:
-        now, prices = item.footprint, item.prices
+        now, prices = item.footprint._replace(outgrew=outgrew(row["reason"])), item.prices
 
         def reuse(previous: _Previous) -> int:
-            return reusable(now, previous.footprint, 0, prices)[0] if previous.model == row["model"] else -1
+            return reusable(now, previous.footprint, 0, prices)[0]
 
         before = (self._requests.get(item.previous_key) if item.previous_key else None) or ()
-        if (earlier := max(before, key=reuse, default=None)) and not item.is_side_request:
-            row["previous_request_id"], row["previous_mode"] = earlier.request_id, earlier.footprint.mode
-            row["conversation_id"] = row["session_id"] or earlier.conversation_id
         repeated = self._requests.get(row["history_key"]) or ()
         fresh = [same for same in repeated if now.at - same.footprint.at <= prices.ttl_seconds]
         compared = max((one for one in (*fresh, *before) if one.model == row["model"]), key=reuse, default=None)
@@ -78,13 +84,14 @@ class Ledger:
         usage = Usage(completion=item.usage.completion) if row["shadow"] else item.usage
         costs = account(now, compared.footprint if compared else None, head, prices, usage, has_cache)
         row["predicted_cached_tokens"] = costs.predicted_cached
-        if row["status"] >= 400:
+        if has_failed(row):
             return
-        cause = CLIENT_TRIMS if item.client_rewrote and costs.miss_cause == FIRST_REQUEST else costs.miss_cause
+        if (cause := costs.miss_cause) == FIRST_REQUEST:
+            cause = MODEL_CHANGED if before or fresh else CLIENT_TRIMS if item.client_rewrote else cause
         cost, baseline = costs.cost + item.billed_apart, costs.baseline + item.billed_apart
         row.update(cost=cost, baseline_cost=baseline, miss_cause=cause, estimated=costs.estimated)
         self._systems.put(system, now.at)
-        self._file(row["history_key"], _Previous(row["request_id"], row["conversation_id"], row["model"], cause, now))
+        self._file(row["history_key"], _Previous(row["model"], cause, now))
 
     def _file(self, history_key: bytes, latest: _Previous) -> None:
         others = [other for other in self._requests.get(history_key) or () if other.way != latest.way]
@@ -94,9 +101,9 @@ class Ledger:
     async def _load(self, connection: AsyncConnection, keys: list[bytes]) -> None:
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             among = logs.c.history_key.in_(keys[start : start + _KEYS_PER_QUERY])
-            for row in await connection.execute(select(logs).where(among, logs.c.status < 400).order_by("request_id")):
+            for row in await connection.execute(select(logs).where(among, ~failed()).order_by("request_id")):
                 sizes = (row.tokens_before, row.tokens_after, row.stable_tokens)
                 at = row.created_at.replace(tzinfo=UTC).timestamp()
                 seen = Footprint(at, row.mode, row.system_key, row.shape, row.turn_key, *sizes)
-                filed = _Previous(row.request_id, row.conversation_id, row.model, row.miss_cause, seen)
+                filed = _Previous(row.model, row.miss_cause, seen)
                 self._file(row.history_key, filed)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gateway.call import Call, new_request_id
 from gateway.store.database import Database
+from gateway.store.erasures import NOT_ERASED, Erased, parameters, was_erased
 
 SUMMARY, VECTOR = "summary", "vector"
 #: How long a process goes on using the values that it holds before it asks whether any has changed.
@@ -86,11 +87,16 @@ class DatabaseMemos:
     async def _upsert(self, call: Call, address: Address, otherwise: str, **values: Any) -> Sequence[Sequence[Any]]:
         sql = f"""
             INSERT INTO memos (key, variant, kind, created_at, tenant, session_id, request_id, value, leased_until)
-            VALUES (:key, :variant, :kind, :created, :tenant, :session, :request, :value, :until)
+            SELECT :key, :variant, :kind, :created, :tenant, :session, :request, :value, :until WHERE {NOT_ERASED}
             ON CONFLICT (key, variant) DO UPDATE SET {otherwise} RETURNING value"""
         owner = {"tenant": call.tenant, "session": call.session_id, "request": call.request_id}
         created = self._database.timestamp(time.time())
-        return await self._database.change(sql, **address._asdict(), **owner, created=created, **values)
+        rows = await self._database.change(
+            sql, **address._asdict(), **owner, **parameters(call), created=created, **values
+        )
+        if not rows and await was_erased(self._database, call):
+            raise Erased
+        return rows
 
 
 class LocalMemos:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import select, update
@@ -11,6 +11,7 @@ from sqlalchemy import select, update
 from gateway.background import Tasks
 from gateway.call import Call
 from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
+from gateway.store.erasures import NOT_ERASED, parameters, was_erased
 from gateway.store.memos import DatabaseMemos
 from gateway.store.schema import sessions
 from gateway.store.session_state import SessionState as SessionState
@@ -20,10 +21,16 @@ from middleware.memory.task_state import TaskState
 
 MAX_STATE_BYTES = 256 * 1024
 _WRITE_WAIT = 0.25
-_SWAP = """
-    INSERT INTO sessions (tenant, session_id, updated_at, state) VALUES (:tenant, :session, :now, :new)
+_SWAP = f"""
+    INSERT INTO sessions (tenant, session_id, updated_at, state) SELECT :tenant, :session, :now, :new WHERE {NOT_ERASED}
     ON CONFLICT (tenant, session_id) DO UPDATE SET updated_at = excluded.updated_at, state = excluded.state
     WHERE sessions.state = :old RETURNING 1"""
+
+
+class _Unsaved(NamedTuple):
+    #: The first request whose changes these are.
+    call: Call
+    fields: dict[str, Any]
 
 
 Change = Callable[[SessionState], SessionState]
@@ -43,7 +50,7 @@ class Sessions:
         self._database = database
         self._tasks = tasks
         #: Changes that the database has not taken yet. They hold in this process meanwhile.
-        self._unsaved: ByteCache[tuple[str, str], dict[str, Any]] = ByteCache(4 * MIB)
+        self._unsaved: ByteCache[tuple[str, str], _Unsaved] = ByteCache(4 * MIB)
         self._saving: set[tuple[str, str]] = set()
 
     async def get(self, tenant: str, session_id: str) -> SessionState:
@@ -83,13 +90,14 @@ class Sessions:
             state = EMPTY
         if unsaved := self._unsaved.get((call.tenant, session_id)):
             self._save_soon((call.tenant, session_id))
-            return msgspec.structs.replace(state, **unsaved)
+            return msgspec.structs.replace(state, **unsaved.fields)
         return state
 
     async def remember(self, call: Call, session_id: str, **fields: Any) -> None:
         """For the request path: waits a moment for the database, and no longer."""
         key = (call.tenant, session_id)
-        self._unsaved.put(key, {**(self._unsaved.get(key) or {}), **fields}, 2000)
+        earlier = self._unsaved.get(key) or _Unsaved(call, {})
+        self._unsaved.put(key, _Unsaved(earlier.call, earlier.fields | fields), 2000)
         if key not in self._saving:
             self._saving.add(key)
             try:
@@ -120,12 +128,14 @@ class Sessions:
     async def _save(self, key: tuple[str, str]) -> None:
         """Every new session writes, so this holds no lock while it waits: it swaps, and tries again if beaten."""
         try:
-            while fields := self._unsaved.get(key):
+            while unsaved := self._unsaved.get(key):
                 old = await self._stored(*key)
-                new = _encode(msgspec.structs.replace(_decode(old), **fields))
+                new = _encode(msgspec.structs.replace(_decode(old), **unsaved.fields))
                 now = self._database.timestamp(time.time())
-                swapped = await self._database.change(_SWAP, tenant=key[0], session=key[1], now=now, old=old, new=new)
-                if swapped and self._unsaved.get(key) is fields:
+                row = {"tenant": key[0], "session": key[1], "now": now, "old": old, "new": new}
+                swapped = await self._database.change(_SWAP, **row, **parameters(unsaved.call))
+                is_done = swapped and self._unsaved.get(key) is unsaved
+                if is_done or (not swapped and await was_erased(self._database, unsaved.call)):
                     self._unsaved.discard(key)
         finally:
             self._saving.discard(key)

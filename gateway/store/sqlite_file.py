@@ -18,7 +18,7 @@ _PRAGMAS = (
     "PRAGMA journal_size_limit=67108864",
     "PRAGMA wal_autocheckpoint=8000",
     "PRAGMA cache_size=-8000",
-    "PRAGMA secure_delete=FAST",
+    "PRAGMA secure_delete=ON",  # FAST leaves the earlier versions of a long text in freed pages
     "PRAGMA temp_store=MEMORY",
 )
 

@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from gateway.store.database import Database, Statement
+from gateway.store.outcome import failed_sql
 from gateway.store.schema import HISTOGRAMS, call_totals, logs, model_calls, request_totals
 from middleware.cache import MIB, ByteCache
 from middleware.codec import dumps
@@ -83,7 +84,7 @@ def _when(condition: str, value: str = "1") -> str:
 
 def _served(value: str) -> str:
     """A failed request counts only as a failure."""
-    return _when("status < 400", value)
+    return _when(f"NOT {failed_sql('logs')}", value)
 
 
 # The usage that a shadow row reports is that of the untouched request, and not of what the mode would have sent.
@@ -100,7 +101,7 @@ REQUESTS = Rollup(
     },
     sums={
         "number": "1",
-        "failed": _when("status >= 400"),
+        "failed": _when(failed_sql("logs")),
         "estimated": _when("estimated"),
         "cost": "cost",
         "dollars": "cost * dollars_per_token",

@@ -14,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.call import Call
 from gateway.store.database import Database, StoreUnavailable
+from gateway.store.erasures import is_erased
 from gateway.store.memos import VECTOR
 from gateway.store.schema import memos
 
@@ -39,11 +40,14 @@ class StoredVectors:
 
     async def reserve(self, call: Call, variant: str, keys: Sequence[bytes]) -> None:
         """The rows are as old as the request, and so leave the database with it."""
+        if not call.config.settings.log.derived:
+            return
         owner = self._database.timestamp(call.created_at), call.tenant, call.session_id, call.request_id
         # In one order everywhere, or two processes could deadlock.
         rows = [(key, variant, VECTOR, *owner, None, None) for key in sorted(keys)]
         async with self._writing() as connection:
-            await self._database.insert_new(connection, memos, rows)
+            if not await is_erased(self._database, connection, call):
+                await self._database.insert_new(connection, memos, rows)
 
     async def fill(self, variant: str, vectors: Mapping[bytes, bytes]) -> None:
         reserved = memos.c.key == bindparam("wanted"), memos.c.variant == variant, memos.c.value.is_(None)

@@ -10,11 +10,12 @@ from gateway.store.deletion import (
     delete_prompts,
     delete_requests,
     delete_rows,
-    delete_session,
-    empty_journal,
+    delete_session_rows,
     forget_items,
 )
+from gateway.store.erasures import leave_marks, mark_of
 from gateway.store.histories import blanked
+from gateway.store.remnants import clear_remnants
 from gateway.store.schema import histories, logs, memos, user_items, user_turns, users
 from gateway.store.users import User, changing
 from middleware.errors import ClientError
@@ -22,6 +23,7 @@ from middleware.errors import ClientError
 
 async def erase_user(database: Database, user: User) -> tuple[int, int]:
     """The memory, and the requests and sessions that hold the same words. Returns how many items and requests went."""
+    await leave_marks(database, [mark_of(user.tenant, "user", user.id)])
     held = (user_items.c.user_key == user.key) & user_items.c.text.is_not(None)
     items = (await database.rows(select(func.count(user_items.c.id.distinct())).where(held)))[0][0]
     named = {row[0] for row in await database.rows(select(user_items.c.session_id).where(held).distinct())}
@@ -33,8 +35,8 @@ async def erase_user(database: Database, user: User) -> tuple[int, int]:
     for session_id in filter(None, named):
         others = (logs.c.tenant == user.tenant) & (logs.c.session_id == session_id) & logs.c.user_id.is_not(None)
         if not await database.rows(select(logs.c.request_id).where(others).limit(1)):
-            requests += await delete_session(database, user.tenant, session_id)
-    await empty_journal(database)
+            requests += await delete_session_rows(database, user.tenant, session_id)
+    await clear_remnants(database)
     return items, requests
 
 
@@ -43,6 +45,7 @@ async def delete_item(database: Database, user: User, item_id: int) -> None:
     held = (user_items.c.user_key == user.key) & (user_items.c.id == item_id) & user_items.c.text.is_not(None)
     if not (found := await database.rows(select(*user_items.c["key", "said_at", "request_id"]).where(held))):
         raise no_such_item(item_id)
+    await leave_marks(database, [mark_of(user.tenant, "user", user.id)])
     began = select(func.min(logs.c.created_at)).where(logs.c.request_id.in_([row.request_id for row in found]))
     since = (await database.rows(began))[0][0] or utc(min(row.said_at for row in found))
     holding = logs.alias()
@@ -52,7 +55,7 @@ async def delete_item(database: Database, user: User, item_id: int) -> None:
     await delete_prompts(database, _requests(user) & (logs.c.created_at >= since))
     same_text = (histories.c.user_key == user.key) & histories.c.item_key.in_([row.key for row in found])
     await forget_items(database, held, update(histories).where(same_text).values(body=blanked()))
-    await empty_journal(database)
+    await clear_remnants(database)
 
 
 async def expire_users(database: Database, retention_days: float) -> None:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, delete, select, text, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from gateway.call import new_request_id
+from gateway.call import Call, new_request_id
 from gateway.store.database import Database
+from gateway.store.erasures import Erased, is_erased
 from gateway.store.schema import user_items
 from middleware.layers.needs import Reach
 from middleware.memory.user_items import Item, is_rewording, user_key
@@ -172,8 +173,10 @@ class Changes:
 
 
 @asynccontextmanager
-async def changing(database: Database, user: User) -> AsyncIterator[Changes]:
+async def changing(database: Database, user: User, for_call: Call | None = None) -> AsyncIterator[Changes]:
     async with database.write() as connection:
+        if for_call and await is_erased(database, connection, for_call):
+            raise Erased
         now, key = database.timestamp(time.time()), user.key
         locked = {"user": key, "tenant": user.tenant, "id": user.id, "now": now, "edition": new_request_id()}
         before = (await connection.execute(_LOCK, locked)).one()

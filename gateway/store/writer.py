@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -11,24 +11,27 @@ from sqlalchemy import Integer, Text, cast
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.background import describe, logger, pause
+from gateway.call import Call
 from gateway.store import schema
 from gateway.store.database import ROW_ERRORS, STORE_ERRORS, Database
+from gateway.store.erasures import erased_among
 from gateway.store.exchange import Exchange
 from gateway.store.ledger import Ledger, Unsettled
+from gateway.store.lineage import Turn, link
 from gateway.store.rows import log_row, model_call_row
 from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
+from gateway.store.wordless import wordless, wordless_reason
 from gateway.upstream.model_calls import OwnCall
 from middleware.cache import MIB
 from middleware.codec import printable
 from middleware.wire.answer import Answer
+from middleware.wire.failures import failure_of
 
 FLUSH_SECONDS = 0.5
 QUEUE_BYTES = 256 * MIB
 #: Counters in the table `meta`. The second is followed by the name of an API.
 DROPPED, UNREWRITTEN = "dropped_log_rows", "unrewritten_calls:"
-#: Held shared by writers and exclusively by deletions, so that no link is deleted while one is added to it.
-CONTENT_LOCK = 0x6374_7802
 # A batch takes a fixed number of turns of the event loop, so a small one falls behind when those are long.
 _BATCH_ROWS = 4000
 _ROW_BYTES = 4000
@@ -37,9 +40,11 @@ _FRESH_ROWS, _FRESH_BYTES = 24, 4 * MIB
 
 @dataclass(slots=True)
 class _Entry:
+    call: Call
     size: int
     row: dict[str, Any] | None = None
     unsettled: Unsettled | None = None
+    turn: Turn | None = None
     chains: tuple[Chain, ...] = ()
     detail: tuple[Any, ...] | None = None
     model_call: tuple[Any, ...] | None = None
@@ -74,7 +79,9 @@ class LogWriter:
             self._queue_fresh()
 
     def record_model_call(self, own: OwnCall) -> None:
-        self._add(_Entry(_ROW_BYTES // 4, model_call=model_call_row(self._database, own)))
+        if own.answer.error and not own.call.config.settings.log.content:
+            own.answer.error = wordless(own.answer.error)
+        self._add(_Entry(own.call, _ROW_BYTES // 4, model_call=model_call_row(self._database, own)))
 
     def count_unrewritten(self, api: str) -> None:
         self._unsaved_counts[UNREWRITTEN + api] += 1
@@ -123,7 +130,13 @@ class LogWriter:
     def _entry(self, exchange: Exchange) -> _Entry:
         call, rewrite = exchange.call, exchange.rewrite
         read = exchange.reader.finish() if exchange.reader else Answer()
-        entry = _Entry(_ROW_BYTES, *log_row(self._database, exchange, read))
+        read.error = failure_of(read, exchange.status) if exchange.reader else None
+        if not call.config.settings.log.content:
+            call.warnings = list(map(wordless, call.warnings))
+            exchange.rewrite = rewrite and replace(rewrite, reason=wordless_reason(rewrite.reason))
+        entry = _Entry(call, _ROW_BYTES, *log_row(self._database, exchange, read))
+        if rewrite and entry.row and entry.unsettled and not rewrite.is_side_request:
+            entry.turn = Turn.of(entry.row, entry.unsettled, rewrite.prompt.request.conversation, read.text)
         if rewrite is not None and call.config.settings.log.content:
             history, frame = entry.chains = self._transcripts.chains(call, rewrite.prompt)
             plan = call.redact(msgspec.json.encode(outline_of(rewrite.prompt, rewrite.decisions)).decode())
@@ -150,7 +163,9 @@ class LogWriter:
     async def _write(self, batch: list[_Entry]) -> None:
         database, counts = self._database, self._unsaved_counts.copy()
         async with database.write() as connection:
-            await database.lock(connection, CONTENT_LOCK, shared=True)
+            if erased := await erased_among(database, connection, [entry.call for entry in batch]):
+                batch = [entry for entry in batch if entry.call.request_id not in erased]
+            await link(database, connection, [entry.turn for entry in batch if entry.turn])
             await self._ledger.settle(connection, [(e.row, e.unsettled) for e in batch if e.row and e.unsettled])
             content = await self._transcripts.inserts(connection, [chain for e in batch for chain in e.chains])
             details = database.inserts(schema.details, [e.detail for e in batch if e.detail])

@@ -8,6 +8,8 @@ from middleware.rewrite.plan import CLEARED, Plan
 from middleware.rewrite.prompt import Prompt
 from middleware.routing.router import Route
 
+_OUTGREW = "outgrew the budget"
+
 
 @dataclass(frozen=True, slots=True)
 class Rewrite:
@@ -37,7 +39,12 @@ def applied_mode(plan: Plan, prompt: Prompt, route: Route, inferred: bool) -> tu
     if prompt.cause == CLEARED:
         return mode.name, f"{'auto' if inferred else route.reason}: the history was {CLEARED}"
     if was_cut and mode.definition.becomes:
-        return mode.definition.becomes, f"{route.reason}; {mode.name} outgrew the budget"
+        return mode.definition.becomes, f"{route.reason}; {mode.name} {_OUTGREW}"
     if inferred and not was_cut and not mode.instruction_per_turn and route.whole_until:
         return "full", "auto: the history is under the threshold"
     return mode.name, f"auto: {route.reason}" if inferred else route.reason
+
+
+def outgrew(reason: str) -> bool:
+    """Whether a mode with this reason came about by itself, as the history grew."""
+    return reason.startswith("auto") or _OUTGREW in reason

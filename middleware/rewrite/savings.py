@@ -10,6 +10,7 @@ FIRST_REQUEST = "first request seen"
 PLANNED_CUT = "planned cut"
 MEMORY_CHANGED = "summary or notes changed"
 MODE_SWITCH = "mode switch"
+MODEL_CHANGED = "change of model"
 SYSTEM_CHANGED = "the client changed its system prompt or tools"
 CLIENT_TRIMS = "the client trimmed or edited its history"
 EXPIRED = "cache expired"
@@ -32,6 +33,8 @@ class Footprint(NamedTuple):
     tokens_before: int
     tokens_after: int
     stable_tokens: int
+    #: The mode is what a whole history turns into when it grows too long, and nobody asked for another.
+    outgrew: bool = True
 
 
 class Usage(NamedTuple):
@@ -95,7 +98,7 @@ def reusable(now: Footprint, previous: Footprint | None, head: int, prices: Pric
     head += lasting_tokens(now.shape, previous.shape)
     if now.shape.partition(":")[0] == previous.shape.partition(":")[0]:
         return head, untouched, MEMORY_CHANGED if now.mode == previous.mode else MODE_SWITCH
-    first_cut = previous.mode == "full"
+    first_cut = previous.mode == "full" and now.outgrew
     return head, untouched, PLANNED_CUT if now.mode == previous.mode or first_cut else MODE_SWITCH
 
 

@@ -28,9 +28,11 @@ class Answer:
     written_for_an_hour: int = 0
     #: The usage of summaries that the provider wrote on the way, which is billed apart.
     compactions: tuple["Answer", ...] = ()
+    #: The start of a body in which no answer was found.
+    unread: bytes = b""
 
     def fail(self, problem: Any) -> None:
-        self.error = str(problem.get("message", problem) if isinstance(problem, dict) else problem)[:1000]
+        self.error = str((problem.get("message") or problem) if isinstance(problem, dict) else problem)[:1000]
 
 
 def payloads(events: bytes) -> list[bytes]:

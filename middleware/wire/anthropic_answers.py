@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from middleware.wire.answer import MAX_CHARACTERS, Answer, decoded, payloads, usable_count
+from middleware.wire.failures import note_rest
 
 FIRST_TOKEN = re.compile(rb'"type": ?"(?:content_block_delta|\w*tool_use)"')
 # Any other reason stays as it is.
@@ -78,6 +79,7 @@ def read_into(answer: Answer, data: bytes, streamed: bool) -> None:
             answer.fail(event.error)
         answer.complete = answer.complete or event.type == "message_stop"
     answer.text = (answer.text + "".join(parts))[:MAX_CHARACTERS]
+    note_rest(answer, data, streamed)
 
 
 def _text(block: _Block) -> str:

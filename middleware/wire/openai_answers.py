@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from middleware.wire.answer import MAX_CHARACTERS, UNREADABLE, Answer, decoded, payloads, usable_count
+from middleware.wire.failures import note_rest
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _EDGE_BYTES = 600
@@ -65,6 +66,7 @@ class _Choice(_Struct):
     finish_reason: str | None = None
     #: Where Moonshot streams it.
     usage: _Usage | None = None
+    error: Any = None
 
 
 class _Event(_Struct):
@@ -75,6 +77,7 @@ class _Event(_Struct):
     timings: _Timings | None = None
     error: Any = None
     type: str | None = None
+    object: Any = None
     delta: Any = None
     message: Any = None
     response: "_Event | None" = None
@@ -89,6 +92,7 @@ _decode_many = msgspec.json.Decoder(list[_Event]).decode
 def read_into(answer: Answer, data: bytes, streamed: bool) -> None:
     _take(answer, _events(data) if streamed else decoded(_decode_one, [data]))
     answer.complete = answer.complete or (streamed and data[-16:].rstrip().endswith(b"[DONE]"))
+    note_rest(answer, data, streamed)
 
 
 def _take(answer: Answer, events: list[_Event]) -> None:
@@ -100,6 +104,8 @@ def _take(answer: Answer, events: list[_Event]) -> None:
                 plain = type(message.content) is str and not message.tool_calls
                 parts.append(message.content if plain else _message_text(message))
                 answer.finish_reason = choice.finish_reason or answer.finish_reason
+            if choice.error or choice.finish_reason == "error":
+                answer.fail(choice.error or "the answer ended with an error")
             event.usage = event.usage or choice.usage
             if not (event.usage or event.timings or event.error):
                 continue
@@ -110,8 +116,10 @@ def _take(answer: Answer, events: list[_Event]) -> None:
         if whole.output:
             answer.text, parts = "", [_output_text(item) for item in whole.output]
             answer.finish_reason = "length" if whole.status == "incomplete" else "stop"
-        if problem := whole.error or (event.message if event.type == "error" else None):
+        if problem := whole.error or (event.message if "error" in (event.type, event.object) else None):
             answer.fail(problem)
+        elif whole.status == "failed":
+            answer.fail("the response failed")
         _take_usage(answer, whole)
     answer.text = (answer.text + "".join(parts))[:MAX_CHARACTERS]
 
