@@ -18,7 +18,7 @@ from middleware.codec import Json, printable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"kept": "green", "changed": "yellow", "merged": "yellow", "quoted": "cyan", "summarised": "blue"}
-_COLOURS |= {"recorded": "cyan", "labelled": "blue"}
+_COLOURS |= {"recorded": "cyan", "labelled": "blue", "partly quoted": "cyan", "partly recorded": "cyan"}
 _RUN_SHOWN = 3
 _PIPED_WIDTH = 160
 
@@ -96,17 +96,35 @@ def _described(decision: Any) -> str:
 
 
 def _fate_rows(all_fates: list[Fate], whole: bool) -> Iterable[Sequence[Any]]:
-    for _, group in groupby(all_fates, lambda fate: (fate.fate, fate.reason)):
-        run = list(group)
+    """Fates may alternate with every message, so a run is of those that were all left out, or all sent as they came."""
+    for _, group in groupby(all_fates, lambda fate: fate.forwarded_text is not None and (fate.fate, fate.reason)):
+        run, why = list(group), None
         hidden = [] if whole or len(run) <= 2 * _RUN_SHOWN else run[_RUN_SHOWN - 1 : -1]
-        for place, fate in enumerate(run):
-            label = plain(fate.fate, _COLOURS.get(fate.fate, "red"))
-            if not hidden or not hidden[0].index <= fate.index <= hidden[-1].index:
-                why = '"' if place else fate.reason
-                yield fate.index, fate.role, number(fate.tokens), label, why, _excerpt(fate.text, 60)
-            elif fate is hidden[0]:
-                tokens = number(sum(item.tokens for item in hidden))
-                yield f"{fate.index}-{hidden[-1].index}", "", tokens, label, '"', f"({len(hidden)} messages)"
+        for fate in run:
+            if hidden and fate is hidden[0]:
+                yield from _folded_rows(hidden)
+                why = None
+            elif not hidden or not hidden[0].index <= fate.index <= hidden[-1].index:
+                reason, why = '"' if fate.reason == why else fate.reason, fate.reason
+                yield fate.index, fate.role, number(fate.tokens), _label(fate), reason, _excerpt(fate.text, 60)
+
+
+def _folded_rows(hidden: list[Fate]) -> Iterable[Sequence[Any]]:
+    """One for each fate and reason."""
+    kinds: dict[tuple[str, str], list[Fate]] = {}
+    for fate in hidden:
+        kinds.setdefault((fate.fate, fate.reason), []).append(fate)
+    for alike in kinds.values():
+        first, count, tokens = alike[0], len(alike), number(sum(fate.tokens for fate in alike))
+        role = first.role if all(fate.role == first.role for fate in alike) else ""
+        if count == 1:
+            yield first.index, role, tokens, _label(first), first.reason, _excerpt(first.text, 60)
+        else:
+            yield f"{first.index}-{alike[-1].index}", role, tokens, _label(first), first.reason, f"({count} messages)"
+
+
+def _label(fate: Fate) -> Text:
+    return plain(fate.fate, _COLOURS.get(fate.fate, "red"))
 
 
 def _excerpt(text: str, length: int) -> str:

@@ -1,12 +1,14 @@
 """What an operator can do, whether from a page or through /admin."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 
 from gateway.background import compute
 from gateway.call import Call
+from gateway.dashboard.notes import notes_not_sent
 from gateway.engine.intake import open_envelope, read_request
 from gateway.engine.services import Services
 from gateway.memory.summary_edits import current_summary
@@ -102,7 +104,9 @@ async def session_memory(services: Services, owner: Owner) -> Json:
     If that prompt held no summary, the latest one stored.
     """
     database, blocks, covers, record = services.database, {}, None, ""
-    for row in await queries.list_requests(database, owner.filter, _LATEST_SEARCHED):
+    served = await queries.list_requests(database, replace(owner.filter, status="ok"), _LATEST_SEARCHED)
+    stored = None
+    for row in served:
         if stored := await read_transcript(database, row["request_id"]):
             found = await compute(True, fates, stored[0])
             parts = [part for fate in found for part in parts_of(fate)]
@@ -120,6 +124,9 @@ async def session_memory(services: Services, owner: Owner) -> Json:
     if summary and current and current.edit:
         summary |= {"text": current.text, "edit": current.edit, "in_prompt": summary["text"] == current.text}
     state = session_view(await services.sessions.newest(*owner))
+    sent = blocks.get("notes", "") if stored else None
+    latest = served[0] if served else None
+    state["notes_not_sent"] = await compute(True, notes_not_sent, services.config, state["notes"], latest, sent)
     quoted = {"record": _content(record), "facts": _content(blocks.get("facts", ""))}
     return {"summary": summary and with_iso_times(summary), **quoted, **state}
 

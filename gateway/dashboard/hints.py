@@ -25,6 +25,7 @@ _MISS_ADVICE = {
     savings.PROVIDER_MISS: "The prefix was unchanged. Check that the model has a cache, and `cache_markers`.",
 }
 _FREQUENT_MISS_ADVICE = _MISS_ADVICE | {
+    savings.MODEL_CHANGED: "Each model has a cache of its own. Keep a conversation on one.",
     savings.PLANNED_CUT: "Cuts come too often to pay. Raise the budget or the limit of recent turns.",
     savings.MEMORY_CHANGED: "Summaries land after their cut. A faster `summary.model` has them ready in time.",
     savings.EXPIRED: "Turns are further apart than the cache lives. If it lives longer, set the model's `cache_ttl`.",
@@ -84,7 +85,8 @@ def _traffic_hints(report: Report) -> Iterator[Hint]:
 
 def request_hints(row: Json, decisions: Json, fates: Sequence[Fate]) -> Iterator[Hint]:
     if row["error"] or row["status"] >= 400:
-        yield Hint("bad", f"The request failed with status {row['status']}.", cause=row["error"] or "")
+        how = "with" if row["status"] >= 400 else "inside an answer with"
+        yield Hint("bad", f"The request failed {how} status {row['status']}.", cause=row["error"] or "")
     if row["shadow"]:
         yield Hint("info", "A shadow request: it was forwarded untouched.", "This page shows what the mode would do.")
     if row["warning"]:

@@ -9,6 +9,7 @@ from zlib import crc32
 from aiohttp import web
 
 from gateway.background import compute
+from gateway.call import new_request_id
 from gateway.reports import amounts
 from gateway.web.bodies import read_body
 from middleware.codec import dumps, printable
@@ -65,7 +66,10 @@ async def page(request: web.Request, template: str, status: int = 200, **values:
     theme = request.cookies.get(THEME_COOKIE)
     shared = {"path": request.path, "query": request.query, "theme": theme if theme in THEMES else THEMES[0]}
     text = await compute(True, lambda: _environment().get_template(f"{template}.html").render(shared | values))
-    return web.Response(text=printable(text), status=status, content_type="text/html")
+    response = web.Response(text=printable(text), status=status, content_type="text/html")
+    # Despite `no-store`, Chromium's Back revives a page as it was left, typing and all, unless a cookie has changed.
+    response.set_cookie("context_gateway_page", new_request_id(), path="/ui", httponly=True, samesite="Lax")
+    return response
 
 
 async def error_page(request: web.Request, error: RequestError) -> web.Response:

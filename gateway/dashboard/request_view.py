@@ -10,14 +10,16 @@ from sqlalchemy import select
 from gateway.background import compute
 from gateway.dashboard import actions
 from gateway.dashboard.hints import request_hints
+from gateway.dashboard.tracing import trace
 from gateway.engine.services import Services
 from gateway.reports import conversations, queries
 from gateway.reports.explain import Fate, fates
 from gateway.reports.report import read_figures
 from gateway.store.database import Database
 from gateway.store.knowledge_schema import passages
+from gateway.store.outcome import has_failed
 from gateway.store.transcripts import read_transcript, transcript_of
-from middleware.codec import Json
+from middleware.codec import Json, printable
 from middleware.errors import RequestError
 from middleware.layers.decisions import Recorded
 
@@ -53,12 +55,16 @@ async def request_view(services: Services, request_id: str, query: Mapping[str, 
         "figures": await read_figures(database, row["request_id"]),
         "calls": await queries.calls_of(database, row["request_id"]),
         "following": await conversations.following_request(database, row),
+        "neighbours": await conversations.neighbours(database, row),
+        "failed": has_failed(row),
         "modes": [mode.name for mode in services.config.modes],
         "tokens": row["tokens_after"],
         "budget": row["budget"],
         "reason": row["reason"],
         "parts_of": actions.parts_of,
     }
+    if (words := printable(query.get("find", "")).strip()[:500]) and shown:
+        view["traced"] = await trace(services, row, shown, words)
     left = shown
     if query.get("mode") and transcript:
         try:

@@ -49,6 +49,12 @@ async def home(request: web.Request) -> web.Response:
     return redirect("/ui")
 
 
+@routes.get("/ui/logout")
+async def confirm_logout(request: web.Request) -> web.Response:
+    """Any page can make a browser open an address, so only the button's POST signs out."""
+    return await page(request, "logout")
+
+
 @routes.post("/ui/logout")
 async def logout(request: web.Request) -> web.Response:
     response = redirect("/ui")

@@ -9,6 +9,7 @@ from gateway.reports.queries import PUBLIC_COLUMNS, RATED_LOGS, LogFilter, as_di
 from gateway.store.database import Database
 from gateway.store.feedback import BAD
 from gateway.store.memos import SUMMARY
+from gateway.store.outcome import failed
 from gateway.store.schema import details, feedback, logs, memos, model_calls, sessions, users
 from middleware.codec import Json, loads, printable
 from middleware.errors import ClientError
@@ -61,7 +62,7 @@ async def list_sessions(
     shown = ("request_id", "tenant", "session_id", "conversation_id", "question", "mode", "model")
     query = select(*(logs.c[name] for name in shown)).where(*which.conditions(), is_last, *between(before, down_to))
     latest = await as_dicts(database, query.order_by(logs.c.request_id.desc()).limit(limit))
-    served = logs.c.status < 400
+    served = ~failed()
     sums = select(
         logs.c.tenant,
         logs.c.conversation_id,
@@ -93,9 +94,20 @@ async def session_requests(database: Database, owner: Owner, limit: int, before:
 
 
 async def following_request(database: Database, row: Json) -> Json | None:
-    after = (logs.c.conversation_id == row["conversation_id"]) & (logs.c.request_id > row["request_id"])
+    """The next that was served and continues it."""
+    after = (logs.c.conversation_id == row["conversation_id"]) & (logs.c.request_id > row["request_id"]) & ~failed()
     query = select(logs.c.request_id, logs.c.mode).where(after, logs.c.previous_request_id == row["request_id"])
     return next(iter(await as_dicts(database, query.order_by(logs.c.request_id).limit(1))), None)
+
+
+async def neighbours(database: Database, row: Json) -> tuple[str | None, str | None]:
+    """The ids of the requests before and after it, of the same conversation and user."""
+    ids, own = logs.c.request_id, row["request_id"]
+    same = select(ids).where(*Owner(row["tenant"], row["conversation_id"]).filter.conditions()).limit(1)
+    same = same.where(logs.c.user_id.is_not_distinct_from(row["user_id"]))
+    sides = (same.where(ids < own).order_by(ids.desc()), same.where(ids > own).order_by(ids))
+    before, after = (await database.rows(select(*(side.scalar_subquery() for side in sides))))[0]
+    return before, after
 
 
 async def latest_summaries(database: Database, owner: Owner, limit: int) -> list[Json]:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import func, select
 
+from gateway.reports.matching import matches
 from gateway.reports.queries import as_dicts
 from gateway.store.database import Database, utc
 from gateway.store.schema import logs, user_items, users
@@ -46,7 +47,7 @@ async def user_memory(
     numbers = select(func.max(user_items.c.number)).where(held).group_by(user_items.c.id)
     query = select(user_items).where(held, user_items.c.number.in_(numbers))
     query = query.where(user_items.c.number < before) if before else query
-    query = query.where(user_items.c.text.icontains(printable(search), autoescape=True)) if search else query
+    query = query.where(matches(printable(search), [user_items.c.text])) if search else query
     rows = await as_dicts(database, query.order_by(user_items.c.number.desc()).limit(limit + 1))
     following = rows[limit - 1]["number"] if len(rows) > limit else None
     return {"user": user.id, "total": total, "items": list(map(_item, rows[:limit])), "next": following}

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from itertools import compress
 
 from middleware.layers.base import Block, Layer, fitting
@@ -5,7 +6,8 @@ from middleware.layers.decisions import NotesLeftOut
 from middleware.layers.needs import Gathered
 from middleware.layers.scene import Scene
 from middleware.text.language import language
-from middleware.text.quoting import line
+from middleware.text.quoting import line, quoted
+from middleware.text.tokens import Tokenizer
 
 
 class Notes(Layer, frozen=True):
@@ -18,6 +20,16 @@ class Notes(Layer, frozen=True):
 
     def active(self, gathered: Gathered) -> bool:
         return bool(gathered.notes)
+
+    def within_limit(self, notes: Sequence[str], tokenizer: Tokenizer) -> list[bool]:
+        """Whether each would be sent if the budget gave the layer its whole limit, to within a few tokens."""
+        heading = self.template or self.headings[language(" ".join(notes))]
+        room, fits = self.limit - tokenizer.count(quoted(self.name, heading)), []
+        for note in reversed(notes):
+            tokens = tokenizer.count(line(f"- {note}"))
+            fits.append(tokens <= room)
+            room -= tokens if fits[-1] else 0
+        return fits[::-1]
 
     def render(self, scene: Scene, limit: int) -> Block | None:
         notes = scene.gathered.notes
