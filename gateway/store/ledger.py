@@ -39,7 +39,6 @@ class Unsettled:
     prices: Prices
     usage: Usage
     client_rewrote: bool
-    is_side_request: bool = False
     #: What the provider billed besides the request itself. It is taken to be the same with no gateway.
     billed_apart: float = 0
 

@@ -90,8 +90,7 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
     end = previous_end(conversation)
     head = prompt.request.overhead + conversation.totals[conversation.lead]
     previous_key = None if end is None else conversation.chain[end]
-    flags = (rewrite.client_rewrites > 0, rewrite.is_side_request)
-    return row, Unsettled(seen, previous_key, head, prices, usage, *flags, apart)
+    return row, Unsettled(seen, previous_key, head, prices, usage, rewrite.client_rewrites > 0, apart)
 
 
 def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:
