@@ -65,7 +65,7 @@ async def test_hostile_text_stays_text_on_every_page(page, gateway, upstream):
     upstream.on_chat = lambda request, seen: HOSTILE
     upstream.on_own_call = lambda request, seen: HOSTILE if seen.headers["X-Context-Purpose"] == "summary" else task
     messages = [system(HOSTILE), user(f"{ORDER} {HOSTILE}"), assistant(HOSTILE), *chat(40), user(HOSTILE)]
-    for mode in ("layered", "task"):
+    for mode in ("lookback", "task"):
         response = await gateway.chat(messages, mode, 2000, HOSTILE, model=HOSTILE)
         await rate(gateway, response.headers["X-Context-Request-Id"], -1, comment=HOSTILE)
         await gateway.settle()

@@ -262,7 +262,7 @@ async def test_a_dry_run_calls_nothing_and_changes_nothing(gateway, upstream):
     answer = await gateway.dry_run([*chat(60), *HELLO], "layered", 2000, session="s")
     assert list(answer) == ["mode", "reason", "request", "decisions"]
     assert answer["request"]["messages"][-1] == HELLO[0]
-    assert {"dropped", "kept"} <= {message["fate"] for message in answer["decisions"]["messages"]}
+    assert {"thinned", "kept"} <= {message["fate"] for message in answer["decisions"]["messages"]}
     await gateway.settle()
     assert upstream.chats == upstream.own_calls == upstream.others == []
     for table in ("logs", "memos", "sessions", "messages"):
