@@ -15,9 +15,18 @@ _COMMON = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4o"}
 _USAGE = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105}
 
 
-def _completion(text):
+def _answers(text):
+    """By the last part of the path."""
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
-    return json.dumps({**_COMMON, "object": "chat.completion", "choices": [choice], "usage": _USAGE}).encode()
+    usage = {"input_tokens": 100, "output_tokens": 5, "total_tokens": 105}
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+    output = [{**item, "content": [{"type": "output_text", "text": text, "annotations": []}]}]
+    answers = {
+        "completions": {"object": "chat.completion", "choices": [choice], "usage": _USAGE},
+        "responses": {"object": "response", "created_at": 1, "status": "completed", "output": output, "usage": usage},
+        "messages": {**item, "content": [{"type": "text", "text": text}], "stop_reason": "end_turn", "usage": usage},
+    }
+    return {path: json.dumps({**_COMMON, **answer}).encode() for path, answer in answers.items()}
 
 
 def _chunk(delta, finish=None):
@@ -25,7 +34,7 @@ def _chunk(delta, finish=None):
     return b"data: %b\n\n" % json.dumps({**_COMMON, "object": "chat.completion.chunk", "choices": choices}).encode()
 
 
-_ANSWER, _SUMMARY = _completion("A short answer."), _completion(" ".join(["filler"] * 400))
+_ANSWERS, _SUMMARIES = _answers("A short answer."), _answers(" ".join(["filler"] * 400))
 _WORD, _END = _chunk({"content": " word"}), _chunk({}, "stop") + b"data: [DONE]\n\n"
 
 
@@ -34,8 +43,8 @@ async def answer(request):
     if request.method != "POST":
         return web.json_response({"object": "list", "data": []})
     if b'"stream":true' not in (body[:200] + body[-400:]).replace(b": ", b":"):
-        own_call = "X-Context-Purpose" in request.headers
-        return web.Response(body=_SUMMARY if own_call else _ANSWER, content_type="application/json")
+        answers = _SUMMARIES if "X-Context-Purpose" in request.headers else _ANSWERS
+        return web.Response(body=answers[request.path.rpartition("/")[2]], content_type="application/json")
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     await response.prepare(request)
     for _ in range(CHUNKS):

@@ -18,14 +18,21 @@ from benchmarks.common import SYSTEM, arguments, records
 from benchmarks.peers import KEY, PEERS
 from gateway.store.writer import FLUSH_SECONDS
 from gateway.upstream.tokenizers import load_tokenizer
+from middleware.wire import WIRES
 
 CONVERSATIONS = 10
 CONCURRENCY = 16
+_FOR_PEERS_TOO = ("2 messages", "200 messages", "200 messages, responses", "200 messages, messages", "200 chunks")
 _serial = count()
 
 
-def encoded(messages, **fields):
-    return json.dumps({"model": "gpt-4o", **fields, "messages": messages}, separators=(",", ":")).encode()
+def encoded(messages, wire="chat", **fields):
+    history = {
+        "chat": {"messages": messages},
+        "responses": {"input": messages},
+        "messages": {"max_tokens": 800, "system": messages[0]["content"], "messages": messages[1:]},
+    }[wire]
+    return json.dumps({"model": "gpt-4o", **fields, **history}, separators=(",", ":")).encode()
 
 
 def hundred_token_texts(data):
@@ -39,16 +46,21 @@ def hundred_token_texts(data):
     return texts[:-1]
 
 
-def growing(texts, conversations, size=200):
+def conversation(texts, size):
+    """No message of it is in any other."""
+    serial = next(_serial)
+    own = islice(cycle(texts), serial * 97 % len(texts), None)
+    roles = zip(range(size), cycle(("user", "assistant")), own, strict=False)
+    return [SYSTEM, *({"role": role, "content": f"{serial}.{at} {text}"} for at, role, text in roles)]
+
+
+def growing(texts, conversations, size=200, wire="chat"):
     """Conversations that each gain a turn per request. The measured requests have `size` messages on average."""
     warm, measured = [], []
     for _ in range(conversations):
-        serial = next(_serial)
-        own = islice(cycle(texts), serial * 97 % len(texts), None)
-        roles = zip(range(size + 50), cycle(("user", "assistant")), own, strict=False)
-        messages = [SYSTEM, *({"role": role, "content": f"{serial}.{at} {text}"} for at, role, text in roles)]
-        warm.append([encoded(messages[:end]) for end in range(size - 60, size - 50, 2)])
-        measured.append([encoded(messages[:end]) for end in range(size - 50, size + 50, 2)])
+        messages = conversation(texts, size + 50)
+        warm.append([encoded(messages[:end], wire) for end in range(size - 60, size - 50, 2)])
+        measured.append([encoded(messages[:end], wire) for end in range(size - 50, size + 50, 2)])
     return [[body for turn in zip(*bodies, strict=True) for body in turn] for bodies in (warm, measured)]
 
 
@@ -58,26 +70,26 @@ def short(texts, requests, **fields):
     return bodies[:5], bodies[5:]
 
 
-async def send(http, url, mode, bodies):
-    headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json", "X-Context-Mode": mode}
+async def send(http, url, mode, bodies, wire="chat", **more):
+    headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json", "X-Context-Mode": mode, **more}
     seconds = []
     for body in bodies:
         started = time.perf_counter()
-        async with http.post(f"{url}/v1/chat/completions", data=body, headers=headers) as response:
+        async with http.post(f"{url}/v1/{WIRES[wire].path}", data=body, headers=headers) as response:
             answer = await response.read()
             assert response.status == 200, answer
         seconds.append(time.perf_counter() - started)
     return seconds
 
 
-async def measure(http, server, mode, warm, bodies):
+async def measure(http, server, mode, warm, bodies, wire="chat", **headers):
     """CPU seconds per request, background work and log writes included, and each request's latency."""
-    await send(http, server.url, mode, warm)
+    await send(http, server.url, mode, warm, wire, **headers)
     await asyncio.sleep(FLUSH_SECONDS + 0.1)
     before = server.cpu_seconds()
-    seconds = await send(http, server.url, mode, bodies)
+    seconds = await send(http, server.url, mode, bodies, wire, **headers)
     await asyncio.sleep(FLUSH_SECONDS + 0.1)
-    return (server.cpu_seconds() - before) / len(bodies), seconds
+    return (server.cpu_seconds() - before) / len(seconds), seconds
 
 
 async def throughput(http, server, mode, texts):
@@ -102,6 +114,8 @@ async def compare(targets, texts, rounds, only):
     loads = {
         "2 messages": lambda scale: short(texts, 100 * scale),
         "200 messages": lambda scale: growing(texts, scale),
+        "200 messages, responses": lambda scale: (*growing(texts, scale, wire="responses"), "responses"),
+        "200 messages, messages": lambda scale: (*growing(texts, scale, wire="messages"), "messages"),
         "200 chunks": lambda scale: short(texts, 20 * scale, stream=True),
         "2,000 messages": lambda scale: growing(texts, 2, size=2000),
     }
@@ -112,7 +126,7 @@ async def compare(targets, texts, rounds, only):
             cpu, latency = defaultdict(list), defaultdict(list)
             for _ in range(rounds):
                 for name, (server, mode) in targets.items():
-                    if name not in PEERS or load != "2,000 messages":
+                    if name not in PEERS or load in _FOR_PEERS_TOO:
                         used, seconds = await measure(http, server, mode, *make(1 if name in PEERS else CONVERSATIONS))
                         cpu[name].append(used)
                         latency[name] += seconds

@@ -3,14 +3,35 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 Word = TypeVar("Word", bound=str | bytes)
 
 MIB = 1 << 20
+DEFAULT_CACHE_MB = 1024
 _ENTRY_OVERHEAD = 250
+
+
+class CacheSizes(NamedTuple):
+    """Bytes for each purpose. These defaults add up to `DEFAULT_CACHE_MB`."""
+
+    conversations: int = 440 * MIB
+    #: Single messages and texts that conversations may share.
+    texts: int = 48 * MIB
+    users: int = 256 * MIB
+    knowledge: int = 128 * MIB
+    turn_vectors: int = 96 * MIB
+    summaries: int = 32 * MIB
+    log: int = 24 * MIB
+
+    @classmethod
+    def of(cls, megabytes: int) -> "CacheSizes":
+        return cls(*[size * megabytes // DEFAULT_CACHE_MB for size in cls()])
+
+
+DEFAULT_SIZES = CacheSizes()
 
 
 class ByteCache(Generic[K, V]):

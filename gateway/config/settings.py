@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.config.knowledge import KnowledgeSettings
 from gateway.config.users import History, UserSettings
-from middleware.cache import MIB
+from middleware.cache import DEFAULT_CACHE_MB, MIB
 from middleware.cuts.pins import Pins
 from middleware.routing.rules import Routing, Trigger
 from middleware.schema import Count, Positive, Seconds, Section
@@ -161,6 +161,8 @@ class Settings(Section, frozen=True):
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 8400
     db: str = "context-gateway.db"
     workers: Positive = 1
+    #: For each worker.
+    cache_mb: Positive = DEFAULT_CACHE_MB
     admin_token: str | None = None
     #: Host names, besides loopback and IP addresses, under which /ui and /admin answer.
     admin_hosts: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ async def open_envelope(reader: Reader, call: Call, body: bytes, wire: Wire) -> 
     """Also settles `call.model` and `call.upstream`, and the mode if the model's name carries one."""
     call.api = wire.name
     known = reader.find(body, wire, call.tenant)
-    call.heavy = len(body) > _HEAVY_BYTES or len(body) - (len(known.prefix) if known else 0) > _HEAVY_NEW_BYTES
+    call.heavy = len(body) > _HEAVY_BYTES or len(body) - (known.end if known else 0) > _HEAVY_NEW_BYTES
     envelope = await compute(call.heavy, reader.open, body, wire, call.tenant, known)
     named = envelope.model
     if len(named) > _MAX_MODEL_NAME:

@@ -9,7 +9,7 @@ from gateway.engine.defaults import default_budget, named_collections, named_mod
 from gateway.engine.finishing import Forwarded, apply_sampling, finish
 from gateway.engine.gather import Gatherer, Sources
 from gateway.upstream.catalog import Profile
-from middleware.cache import MIB, ByteCache
+from middleware.cache import DEFAULT_SIZES, ByteCache, CacheSizes
 from middleware.history.asides import Aside, aside_of
 from middleware.history.continuity import Continuity
 from middleware.history.request import Request
@@ -33,11 +33,11 @@ _TRIMS = (
 
 
 class Rewriter:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, sizes: CacheSizes = DEFAULT_SIZES) -> None:
         self._sources = sources
         self._continuity = Continuity()
         self._forwarded = Forwarded()
-        self._derived: Derived = ByteCache(48 * MIB)
+        self._derived: Derived = ByteCache(sizes.texts * 3 // 8)
 
     async def rewrite(self, call: Call, request: Request, profile: Profile) -> Rewrite:
         """Fails open: whatever goes wrong here, the request goes on as it came."""

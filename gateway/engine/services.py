@@ -24,12 +24,13 @@ from gateway.upstream.listing import Listings
 from gateway.upstream.litellm_bridge import warm_up
 from gateway.upstream.model_calls import ModelCalls
 from gateway.upstream.transport import Transport
+from middleware.cache import CacheSizes
 from middleware.history.request import Reader
 
 _RELOAD_SECONDS = 1
 _RETENTION_SECONDS = 600
 _OWN_CALL_CONNECTIONS = 64
-_NEED_RESTART = ("host", "port", "db", "workers", "timeouts", "admin_token")
+_NEED_RESTART = ("host", "port", "db", "workers", "cache_mb", "timeouts", "admin_token")
 
 
 class Services:
@@ -45,16 +46,19 @@ class Services:
         self.transport = Transport(config.settings.timeouts)
         # A pool of their own, so that summaries and clients never queue behind each other.
         self.own_transport = Transport(config.settings.timeouts, _OWN_CALL_CONNECTIONS)
-        self.reader = Reader()
         self.catalog = Catalog(Listings(self.own_transport, self.tasks))
-        self.writer = LogWriter(database)
+        sizes = CacheSizes.of(config.settings.cache_mb)
+        self.writer = LogWriter(database, sizes=sizes)
+        self.reader = Reader(sizes, self.writer.lookups)
         self.sessions = Sessions(database, self.tasks)
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
         self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
-        self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call)
-        self.users = Users(database, self.tasks)
+        self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call, sizes=sizes)
+        self.users = Users(database, self.tasks, sizes)
         self.histories = Histories(database, self.tasks, self.reader)
-        self.rewriter = Rewriter(Sources(self.jobs, self.models, self.knowledge, self.sessions, users=self.users))
+        self.rewriter = Rewriter(
+            Sources(self.jobs, self.models, self.knowledge, self.sessions, users=self.users), sizes
+        )
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:
         """Compares contents, which also catches the symlink swap that Kubernetes makes."""

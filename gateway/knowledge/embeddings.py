@@ -14,7 +14,7 @@ from gateway.knowledge import local_model
 from gateway.knowledge.remote import QUICK_SECONDS, Answered, Remote
 from gateway.knowledge.vector_index import Vectors
 from gateway.upstream.own_client import CallFailed
-from middleware.cache import MIB, ByteCache
+from middleware.cache import ByteCache
 from middleware.codec import fingerprint, printable
 
 _BATCH_SECONDS = 60
@@ -33,7 +33,8 @@ class _Embedded(Answered):
 
 
 class Embeddings:
-    def __init__(self, remote: Remote) -> None:
+    def __init__(self, remote: Remote, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._remote = remote
         self._call_sizes: dict[EmbeddingSettings, int] = {}
         self.forget()
@@ -62,7 +63,7 @@ class Embeddings:
 
     def forget(self) -> None:
         """A call that is under way writes to the cache that it began with."""
-        self._questions: ByteCache[bytes, Vectors] = ByteCache(16 * MIB)
+        self._questions: ByteCache[bytes, Vectors] = ByteCache(self._max_bytes)
 
     async def _embed(self, call: Call, settings: EmbeddingSettings, texts: list[str], timeout: float) -> Vectors:
         texts = [printable(call.redact(text)) for text in texts]

@@ -20,6 +20,7 @@ from gateway.store.database import Database
 from gateway.store.turn_vectors import StoredVectors
 from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.transport import Transport
+from middleware.cache import CacheSizes
 from middleware.history.conversation import Conversation
 from middleware.layers.decisions import Searched
 from middleware.layers.needs import SimilarityNeed
@@ -39,15 +40,17 @@ class Retrieval:
         transport: Transport | None,
         record: Callable[[OwnCall], None] | None,
         offline: bool,
+        sizes: CacheSizes,
     ) -> None:
         remote = Remote(transport, record)
-        self.embeddings = Embeddings(remote)
-        self._search = Search(database, tasks, remote, self.embeddings, patient=offline)
+        self.embeddings = Embeddings(remote, sizes.knowledge // 8)
+        self._search = Search(database, tasks, remote, self.embeddings, offline, sizes.knowledge * 7 // 8)
         self._tasks = tasks
         self._offline = offline
+        self._sizes = sizes
         self._synonyms: tuple[Config, Synonyms] | None = None
         self._stored = StoredVectors(database) if database and not offline else None
-        self._turns = TurnVectors(self.embeddings, self._stored, tasks)
+        self._turns = TurnVectors(self.embeddings, self._stored, tasks, sizes.turn_vectors)
 
     async def passages(
         self, call: Call, conversation: Conversation, names: tuple[str, ...]
@@ -104,7 +107,7 @@ class Retrieval:
     def forget(self) -> None:
         """Drops the vectors of conversations from memory. Work under way keeps the old caches, which end with it."""
         self.embeddings.forget()
-        self._turns = TurnVectors(self.embeddings, self._stored, self._tasks)
+        self._turns = TurnVectors(self.embeddings, self._stored, self._tasks, self._sizes.turn_vectors)
 
     def _may_search(self, call: Call, name: str) -> bool:
         is_operator = self._offline and call.tenant.startswith("offline")

@@ -73,17 +73,23 @@ class Found:
 
 class Search:
     def __init__(
-        self, database: Database | None, tasks: Tasks, remote: Remote, embeddings: Embeddings, patient: bool
+        self,
+        database: Database | None,
+        tasks: Tasks,
+        remote: Remote,
+        embeddings: Embeddings,
+        patient: bool,
+        max_bytes: int,
     ) -> None:
         self._database = database
         self._tasks = tasks
         self._remote = remote
         self._embeddings = embeddings
         self._patient = patient
-        self._results: ByteCache[Hashable, tuple[float, Found]] = ByteCache(16 * MIB)
-        self._statistics: ByteCache[str, Statistics] = ByteCache(32 * MIB)
-        self._postings: ByteCache[tuple[str, int], tuple[Ids, Ids]] = ByteCache(32 * MIB)
-        self._passing: ByteCache[tuple[str, Filter], Ids] = ByteCache(16 * MIB)
+        self._results: ByteCache[Hashable, tuple[float, Found]] = ByteCache(max_bytes // 6)
+        self._statistics: ByteCache[str, Statistics] = ByteCache(max_bytes // 3)
+        self._postings: ByteCache[tuple[str, int], tuple[Ids, Ids]] = ByteCache(max_bytes // 3)
+        self._passing: ByteCache[tuple[str, Filter], Ids] = ByteCache(max_bytes // 6)
         self._scripts: ByteCache[str, frozenset[str]] = ByteCache(MIB)
 
     async def find(self, call: Call, query: Query, names: Sequence[str]) -> Found:

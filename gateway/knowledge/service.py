@@ -15,6 +15,7 @@ from gateway.store.knowledge_schema import collections
 from gateway.upstream.model_calls import OwnCall
 from gateway.upstream.own_client import CallFailed
 from gateway.upstream.transport import Transport
+from middleware.cache import DEFAULT_SIZES, CacheSizes
 
 if TYPE_CHECKING:
     from gateway.knowledge.retrieval import Retrieval
@@ -32,8 +33,9 @@ class Knowledge:
         transport: Transport | None = None,
         record: Callable[[OwnCall], None] | None = None,
         offline: bool = False,
+        sizes: CacheSizes = DEFAULT_SIZES,
     ) -> None:
-        self._parts = database, tasks, transport, record, offline
+        self._parts = database, tasks, transport, record, offline, sizes
         self._retrieval: Retrieval | None = None
         #: Held while an admin route changes a collection.
         self.changing = asyncio.Lock()

@@ -15,7 +15,7 @@ from gateway.knowledge.vector_index import Vectors
 from gateway.store.database import STORE_ERRORS
 from gateway.store.turn_vectors import StoredVectors
 from gateway.upstream.own_client import CallFailed
-from middleware.cache import MIB, ByteCache
+from middleware.cache import ByteCache
 from middleware.codec import fingerprint
 from middleware.layers.needs import SimilarityNeed
 
@@ -26,12 +26,12 @@ Embed = Callable[[Sequence[str]], Awaitable[Vectors]]
 
 
 class TurnVectors:
-    def __init__(self, embeddings: Embeddings, store: StoredVectors | None, tasks: Tasks) -> None:
+    def __init__(self, embeddings: Embeddings, store: StoredVectors | None, tasks: Tasks, max_bytes: int) -> None:
         self._embeddings = embeddings
         self._store = store
         self._tasks = tasks
-        self._known: ByteCache[tuple[str, bytes], Vectors] = ByteCache(32 * MIB)
-        self._matrices: ByteCache[Hashable, Vectors] = ByteCache(32 * MIB)
+        self._known: ByteCache[tuple[str, bytes], Vectors] = ByteCache(max_bytes // 2)
+        self._matrices: ByteCache[Hashable, Vectors] = ByteCache(max_bytes // 2)
         self._gathering: dict[Hashable, asyncio.Task[Vectors]] = {}
 
     async def similarities(self, call: Call, model: EmbeddingSettings, need: SimilarityNeed) -> list[float]:

@@ -12,7 +12,7 @@ from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.erasures import Erased
 from gateway.store.users import Origin, Saying, Standing, User, changing, note_turn, read_items, read_standing
 from gateway.upstream.tokenizers import load_tokenizer
-from middleware.cache import MIB, ByteCache
+from middleware.cache import DEFAULT_SIZES, ByteCache, CacheSizes
 from middleware.codec import fingerprint
 from middleware.history.conversation import Conversation
 from middleware.layers.needs import KnownUser, Reach
@@ -56,10 +56,12 @@ class Visit(NamedTuple):
 
 
 class Users:
-    def __init__(self, database: Database, tasks: Tasks) -> None:
+    def __init__(self, database: Database, tasks: Tasks, sizes: CacheSizes = DEFAULT_SIZES) -> None:
         self._database = database
         self._tasks = tasks
-        self._held: ByteCache[bytes, _Held] = ByteCache(192 * MIB)
+        self._held: ByteCache[bytes, _Held] = ByteCache(sizes.users)
+        # Reading a large memory anew on every turn would be worse than going over the limit for it.
+        self._most_counted = sizes.users * 3 // 4
 
     def forget(self) -> None:
         self._held.clear()
@@ -120,7 +122,7 @@ class Users:
         held.items += new
         held.keys.update([item.key for item in new])
         held.size += sum([_BYTES_AN_ITEM + _BYTES_A_TOKEN * item.tokens for item in new])
-        self._held.put(key, held, min(held.size, 150 * MIB))
+        self._held.put(key, held, min(held.size, self._most_counted))
 
 
 async def _indexed(held: _Held, key: bytes, number: int) -> Remembered:

@@ -14,7 +14,7 @@ from gateway.store.database import Database, utc
 from gateway.store.feedback import BAD, GOOD, RATES_REQUEST
 from gateway.store.outcome import failed
 from gateway.store.schema import feedback, logs, meta, model_calls
-from gateway.store.writer import DROPPED, UNREWRITTEN
+from gateway.store.writer import DROPPED, LOOKUPS, UNREWRITTEN
 from middleware.codec import Json, printable
 from middleware.errors import ClientError
 
@@ -168,8 +168,16 @@ async def dropped_rows(database: Database) -> int:
 
 async def unrewritten_calls(database: Database) -> dict[str, int]:
     """By API, since the database was made: model calls that passed with no mode and no log row."""
-    rows = await database.rows(select(meta).where(meta.c.name.startswith(UNREWRITTEN)).order_by(meta.c.name))
-    return {name.removeprefix(UNREWRITTEN): int(value) for name, value in rows}
+    return await _counters(database, UNREWRITTEN)
+
+
+async def conversation_lookups(database: Database) -> dict[str, int]:
+    return {"hit": 0, "miss": 0} | await _counters(database, LOOKUPS)
+
+
+async def _counters(database: Database, prefix: str) -> dict[str, int]:
+    rows = await database.rows(select(meta).where(meta.c.name.startswith(prefix)).order_by(meta.c.name))
+    return {name.removeprefix(prefix): int(value) for name, value in rows}
 
 
 async def as_dicts(database: Database, query: Select[*tuple[Any, ...]]) -> list[Json]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from gateway.reports.queries import LogFilter, dropped_rows, unrewritten_calls
+from gateway.reports.queries import LogFilter, conversation_lookups, dropped_rows, unrewritten_calls
 from gateway.reports.report import Figures, Report, read_lifetime, read_ratings
 from gateway.store.database import STORE_ERRORS
 from gateway.store.schema import HISTOGRAMS
@@ -38,6 +38,7 @@ async def metrics(request: web.Request) -> web.Response:
             await read_ratings(database, LogFilter()),
             await dropped_rows(database),
             await unrewritten_calls(database),
+            await conversation_lookups(database),
         )
     except STORE_ERRORS:
         stored = None
@@ -47,7 +48,7 @@ async def metrics(request: web.Request) -> web.Response:
 
 @dataclass
 class _Scrape:
-    stored: tuple[Report, Report, int, dict[str, int]] | None
+    stored: tuple[Report, Report, int, dict[str, int], dict[str, int]] | None
     writable: bool
     settings_valid: bool
 
@@ -56,7 +57,7 @@ class _Scrape:
         yield _family("gauge", "database_up", "Whether the log can be read and written.", [({}, database_up)])
         yield _family("gauge", "settings_valid", "Whether the settings file was accepted.", [({}, self.settings_valid)])
         if self.stored:
-            lifetime, ratings, dropped, unrewritten = self.stored
+            lifetime, ratings, dropped, unrewritten, lookups = self.stored
             yield from _request_families(lifetime)
             yield from _call_families(lifetime.total())
             rated = [({"mode": m, "rating": r}, f[r]) for m, f in ratings.by_mode().items() for r in ("good", "bad")]
@@ -64,6 +65,15 @@ class _Scrape:
             yield _family("counter", "dropped_log_rows", "Rows lost to a full queue.", [({}, dropped)])
             passed: Samples = [({"api": api}, count) for api, count in unrewritten.items()]
             yield _family("counter", "unrewritten_calls", "Model calls in an API that no mode applies to.", passed)
+            yield from _cache_families(lookups)
+
+
+def _cache_families(lookups: dict[str, int]) -> Iterator["Metric"]:
+    labels, total = {"cache": "conversations"}, sum(lookups.values())
+    counts: Samples = [(labels | {"outcome": outcome}, count) for outcome, count in lookups.items()]
+    yield _family("counter", "cache_lookups", "Requests whose conversation was still in memory, or was not.", counts)
+    ratio = [(labels, lookups["hit"] / total)] if total else []
+    yield _family("gauge", "cache_hit_ratio", "The share of those lookups that were hits.", ratio)
 
 
 def _request_families(lifetime: Report) -> Iterator["Metric"]:

@@ -54,8 +54,8 @@ class _Previous(NamedTuple):
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self._requests: ByteCache[bytes, tuple[_Previous, ...]] = ByteCache(12 * MIB)
+    def __init__(self, max_bytes: int) -> None:
+        self._requests: ByteCache[bytes, tuple[_Previous, ...]] = ByteCache(max_bytes)
         self._systems: ByteCache[tuple[bytes, str], float] = ByteCache(2 * MIB)
 
     async def settle(self, connection: AsyncConnection, entries: list[tuple[dict[str, Any], Unsettled]]) -> None:

@@ -16,7 +16,7 @@ from gateway.background import compute
 from gateway.call import Call
 from gateway.store.database import Database, Statement
 from gateway.store.schema import details, links, messages
-from middleware.cache import MIB, ByteCache
+from middleware.cache import ByteCache
 from middleware.codec import Json, fingerprint
 from middleware.rewrite.prompt import Prompt
 
@@ -83,9 +83,9 @@ class Chain:
 
 
 class Transcripts:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, max_bytes: int) -> None:
         self._database = database
-        self._queued: ByteCache[bytes, bool] = ByteCache(12 * MIB)
+        self._queued: ByteCache[bytes, bool] = ByteCache(max_bytes)
 
     def chains(self, call: Call, prompt: Prompt) -> tuple[Chain, Chain]:
         """The history and the frame."""

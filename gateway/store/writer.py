@@ -7,8 +7,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from sqlalchemy import Integer, Text, cast
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import BigInteger, Executable, Text, cast
 
 from gateway.background import describe, logger, pause
 from gateway.call import Call
@@ -23,15 +22,15 @@ from gateway.store.totals import Totals
 from gateway.store.transcripts import Chain, Transcripts, outline_of
 from gateway.store.wordless import wordless, wordless_reason
 from gateway.upstream.model_calls import OwnCall
-from middleware.cache import MIB
+from middleware.cache import DEFAULT_SIZES, MIB, CacheSizes
 from middleware.codec import printable
 from middleware.wire.answer import Answer
 from middleware.wire.failures import failure_of
 
 FLUSH_SECONDS = 0.5
 QUEUE_BYTES = 256 * MIB
-#: Counters in the table `meta`. The second is followed by the name of an API.
-DROPPED, UNREWRITTEN = "dropped_log_rows", "unrewritten_calls:"
+#: Counters in the table `meta`. The second is followed by the name of an API, and the third by "hit" or "miss".
+DROPPED, UNREWRITTEN, LOOKUPS = "dropped_log_rows", "unrewritten_calls:", "conversation_lookups:"
 # A batch takes a fixed number of turns of the event loop, so a small one falls behind when those are long.
 _BATCH_ROWS = 4000
 _ROW_BYTES = 4000
@@ -51,17 +50,20 @@ class _Entry:
 
 
 class LogWriter:
-    def __init__(self, database: Database, queue_bytes: int = QUEUE_BYTES) -> None:
+    def __init__(self, database: Database, queue_bytes: int = QUEUE_BYTES, sizes: CacheSizes = DEFAULT_SIZES) -> None:
         self._database = database
         self._queue_bytes = queue_bytes
-        self._transcripts = Transcripts(database)
-        self._ledger = Ledger()
+        self._transcripts = Transcripts(database, sizes.log // 2)
+        self._ledger = Ledger(sizes.log // 2)
         self._totals = Totals(database)
+        self._add_counts = _adding_counts(database)
         self._queue: deque[_Entry] = deque()
         self._fresh: list[Exchange] = []
         self._bytes = self._fresh_bytes = 0
         self._flushing = asyncio.Lock()
         self._unsaved_counts: Counter[str] = Counter()
+        #: The reader counts here, and each flush moves the counts to the database.
+        self.lookups: Counter[str] = Counter()
         self.dropped = 0
         #: Why the last write failed, until one succeeds.
         self.problem: str | None = None
@@ -97,6 +99,8 @@ class LogWriter:
         """Writes what is queued now. What the database cannot take stays for the next try."""
         async with self._flushing:
             self._queue_fresh()
+            for outcome in list(self.lookups):
+                self._unsaved_counts[LOOKUPS + outcome] += self.lookups.pop(outcome)
             left, size = len(self._queue), _BATCH_ROWS
             while left > 0 or self._unsaved_counts:
                 batch = list(islice(self._queue, min(size, left)))
@@ -171,11 +175,15 @@ class LogWriter:
             details = database.inserts(schema.details, [e.detail for e in batch if e.detail])
             rows = self._totals.inserts([e.row for e in batch if e.row], [e.model_call for e in batch if e.model_call])
             await database.run(connection, content + details + rows)
-            for name, count in sorted(counts.items()):
-                await self._count(connection, name, count)
+            if counts:
+                await connection.execute(
+                    self._add_counts, [{"name": n, "value": str(counts[n])} for n in sorted(counts)]
+                )
         self._unsaved_counts -= counts
 
-    async def _count(self, connection: AsyncConnection, name: str, count: int) -> None:
-        total = {"value": cast(cast(schema.meta.c.value, Integer) + count, Text)}
-        statement = self._database.insert(schema.meta).values(name=name, value=str(count))
-        await connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=total))
+
+def _adding_counts(database: Database) -> Executable:
+    statement = database.insert(schema.meta)
+    total = cast(schema.meta.c.value, BigInteger) + cast(statement.excluded.value, BigInteger)
+    adding: Executable = statement.on_conflict_do_update(index_elements=["name"], set_={"value": cast(total, Text)})
+    return adding

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from middleware.codec import fingerprint
+from middleware.history.shelf import Shelf
 from middleware.text.language import Language, language
 from middleware.text.reminders import is_harness_notice, is_reminder
 from middleware.text.text_protocol import is_tool_output
@@ -44,6 +45,8 @@ class Conversation:
     client_marked: bool = False
     #: Work that a longer conversation resumes from. Losing it changes no result.
     notes: dict[Hashable, Any] = field(default_factory=dict)
+    #: Like `notes`, for large values. Every turn of the conversation has the same one.
+    shelf: Shelf = field(default_factory=Shelf)
     size: int = 0
     #: The index of the last message that is no system message.
     previous: int = -1
@@ -60,7 +63,7 @@ class Conversation:
         longer = Conversation(
             *(self.wire, self.tokenizer, self.chain.copy(), self.links.copy(), self.totals.copy()),
             *(self.messages.copy(), self.lead, self.turns.copy(), self.cuts.copy(), self.results.copy()),
-            *(self.essential.copy(), self.client_marked, self.notes.copy(), self.size),
+            *(self.essential.copy(), self.client_marked, self.notes.copy(), self.shelf, self.size),
             *(self.previous, self._open_calls, self._replies_bound),
         )
         for message in messages:
@@ -77,6 +80,10 @@ class Conversation:
     def current_turn(self) -> int:
         """The position of the latest user message that a person wrote."""
         return self.turns[-1] if self.turns else self.lead
+
+    @property
+    def has_replies(self) -> bool:
+        return len(self.turns) > 1 or bool(self.results)
 
     @property
     def question(self) -> str:

@@ -2,40 +2,27 @@
 
 import json
 import os
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from middleware.cache import MIB, ByteCache
+from middleware.cache import DEFAULT_SIZES, ByteCache, CacheSizes
 from middleware.codec import dumps, has_more_values, join_object, loads, split_array, split_object
 from middleware.errors import ClientError
 from middleware.history.conversation import Conversation
+from middleware.history.known import WORTH_REMEMBERING, KnownBodies, KnownBody
+from middleware.history.live import Entry
 from middleware.text.tokens import Tokenizer
 from middleware.wire import Wire
 from middleware.wire.message import Message
 
 MAX_MESSAGES = 100_000
 MAX_VALUES = 1_000_000
-# A body is filed under the bytes just before a multiple of the stride, where its next turn looks for it.
-_STRIDE = 512
-_SAMPLE = 96
-_WORTH_REMEMBERING = 4096
-_MAX_LOOKBACK = 256
+_OPENING_BYTES = 512
 # Takes the place of the known messages. It is random, so no client's own list can open with it.
 _STAND_IN = b'["%b"' % os.urandom(8).hex().encode()
-
-
-@dataclass(slots=True)
-class KnownBody:
-    """An earlier body, up to the end of its last message."""
-
-    key: tuple[Any, ...]
-    prefix: memoryview
-    fields_before: dict[str, bytes]
-    #: Those of the conversation's messages that came from another field.
-    opening: list[bytes]
-    conversation: Conversation
 
 
 @dataclass(slots=True)
@@ -115,25 +102,18 @@ class Request:
 class Reader:
     """Two steps, because the model named in the envelope decides how the messages are counted."""
 
-    def __init__(self, max_bytes: int = 96 * MIB) -> None:
-        self._bodies: ByteCache[tuple[Any, ...], KnownBody] = ByteCache(max_bytes * 5 // 8)
-        self._messages: ByteCache[tuple[Any, ...], list[Message]] = ByteCache(max_bytes * 5 // 16)
-        self._overheads: ByteCache[tuple[Tokenizer, bytes], int] = ByteCache(max_bytes // 16)
+    def __init__(self, sizes: CacheSizes = DEFAULT_SIZES, lookups: Counter[str] | None = None) -> None:
+        self._known = KnownBodies(sizes.conversations, Counter() if lookups is None else lookups)
+        self._messages: ByteCache[tuple[Any, ...], list[Message]] = ByteCache(sizes.texts // 2)
+        self._overheads: ByteCache[tuple[Tokenizer, bytes], int] = ByteCache(sizes.texts // 8)
 
     def find(self, body: bytes, wire: Wire, tenant: str) -> KnownBody | None:
         """The earlier body that `body` continues."""
-        if len(body) < _WORTH_REMEMBERING:
-            return None
-        last = len(body) - len(body) % _STRIDE
-        for offset in range(last, max(last - _MAX_LOOKBACK * _STRIDE, 0), -_STRIDE):
-            known = self._bodies.get((tenant, wire, offset, body[offset - _SAMPLE : offset]))
-            if known is not None and body.startswith(known.prefix):
-                return known
-        return None
+        return self._known.continued_by(body, wire, tenant)
 
     def open(self, body: bytes, wire: Wire, tenant: str, known: KnownBody | None = None) -> Envelope:
         # The parser cannot be interrupted, and millions of tiny values would keep every other request waiting.
-        if len(body) - (len(known.prefix) if known else 0) > MAX_VALUES and has_more_values(body, MAX_VALUES):
+        if len(body) - (known.end if known else 0) > MAX_VALUES and has_more_values(body, MAX_VALUES):
             problem = f"The request body holds more than {MAX_VALUES:,} JSON values."
             raise ClientError(problem, "too_many_values", status=413)
         try:
@@ -147,22 +127,43 @@ class Reader:
     def read(self, envelope: Envelope, tokenizer: Tokenizer) -> Request:
         wire, known, raws = envelope.wire, envelope.known, envelope.new_messages
         opening = wire.opening(envelope.fields)
-        if known and known.conversation.tokenizer is tokenizer and known.opening == opening:
-            base = known.conversation
-        else:
-            base = Conversation.empty(wire, tokenizer, envelope.tenant)
-            earlier = known.conversation.messages[len(known.opening) :] if known else ()
-            raws = [*opening, *(message.raw for message in earlier), *raws]
-        if len(base) + len(raws) > MAX_MESSAGES:
-            problem = f"The request has {len(base) + len(raws):,} messages; the limit is {MAX_MESSAGES:,}."
+        earlier = known.conversation.messages[len(known.opening) :] if known else []
+        if (count := len(opening) + len(earlier) + len(raws)) > MAX_MESSAGES:
+            problem = f"The request has {count:,} messages; the limit is {MAX_MESSAGES:,}."
             raise ClientError(problem, "too_many_messages", status=413, param=wire.field)
-        new = (message for raw in raws for message in self._entry(raw, wire, tokenizer))
-        conversation = base.extended(new) if raws else base
-        self._remember(envelope, conversation, opening)
+        if known and known.conversation.tokenizer is tokenizer and known.opening == opening:
+            new = [message for raw in raws for message in self._entry(raw, wire, tokenizer)]
+            conversation, replaced = known.conversation.extended(new) if new else known.conversation, known.entry
+        else:
+            raws = [*opening, *[message.raw for message in earlier], *raws]
+            conversation, replaced = self._rebuilt(envelope, raws, tokenizer)
+        if len(envelope.body) >= WORTH_REMEMBERING:
+            names = list(envelope.fields)
+            before = {name: envelope.fields[name] for name in names[: names.index(wire.field)]}
+            latest = KnownBody(envelope.history_end, before, opening, conversation)
+            self._known.file(latest, envelope.body, envelope.tenant, replaced)
         overhead = 0
         for name in envelope.fields.keys() & wire.prompt_fields:
             overhead += self._overhead(envelope.fields[name], tokenizer)
         return Request(envelope, conversation, overhead)
+
+    def _rebuilt(
+        self, envelope: Envelope, raws: list[bytes], tokenizer: Tokenizer
+    ) -> tuple[Conversation, Entry[KnownBody] | None]:
+        """Something earlier has changed, such as a clock in the system prompt. What has not is taken over."""
+        wire = envelope.wire
+        conversation = Conversation.empty(wire, tokenizer, envelope.tenant)
+        like = self._known.like(raws, wire, envelope.tenant) if len(envelope.body) >= WORTH_REMEMBERING else None
+        held = like.value.conversation if like and like.value else conversation
+        same = {message.raw: message for message in held.messages} if held.tokenizer is tokenizer else {}
+        messages: list[Message] = []
+        for raw in raws:
+            messages += [same[raw]] if raw in same else self._entry(raw, wire, tokenizer)
+        # Another conversation may merely have had the same few messages.
+        if 2 * sum([raw in same for raw in raws]) < len(same):
+            return conversation.extended(messages), None
+        conversation.shelf = held.shelf
+        return conversation.extended(messages), like
 
     def _entry(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> list[Message]:
         key = (wire, tokenizer, raw)
@@ -186,22 +187,6 @@ class Reader:
             self._overheads.put((tokenizer, raw), tokens, len(raw))
         return tokens
 
-    def _remember(self, envelope: Envelope, conversation: Conversation, opening: list[bytes]) -> None:
-        end, known = envelope.history_end, envelope.known
-        if end < _WORTH_REMEMBERING or (known and known.conversation is conversation):
-            return
-        if known:
-            self._bodies.discard(known.key)
-        offset = end - end % _STRIDE
-        key = (envelope.tenant, envelope.wire, offset, envelope.body[offset - _SAMPLE : offset])
-        names = list(envelope.fields)
-        before = {name: envelope.fields[name] for name in names[: names.index(envelope.wire.field)]}
-        self._bodies.put(
-            key,
-            KnownBody(key, memoryview(envelope.body)[:end], before, opening, conversation),
-            len(envelope.body) + conversation.size,
-        )
-
 
 def _rendered(value: Any) -> str:
     """Spaced JSON with real characters: at least as long as any provider's own rendering."""
@@ -223,7 +208,7 @@ def _open(body: bytes, wire: Wire, tenant: str) -> Envelope:
 def _resume(body: bytes, wire: Wire, tenant: str, known: KnownBody) -> Envelope | None:
     """Parse what follows the known prefix, behind a stand-in for it. None if that would be unsound."""
     opening = b'{"%b":%b' % (wire.field.encode(), _STAND_IN)
-    rest = opening + body[len(known.prefix) :]
+    rest = opening + body[known.end :]
     try:
         fields = split_object(rest)
     except (msgspec.DecodeError, ValueError):
@@ -231,7 +216,7 @@ def _resume(body: bytes, wire: Wire, tenant: str, known: KnownBody) -> Envelope 
     array = fields[wire.field]
     if not array.startswith(_STAND_IN):
         return None  # the field is repeated, and its last value counts
-    end = len(known.prefix) + len(array[:-1].rstrip()) - len(_STAND_IN)
+    end = known.end + len(array[:-1].rstrip()) - len(_STAND_IN)
     if not known.fields_before.keys().isdisjoint(fields):
         end = 0
     fields = {**known.fields_before, **fields, wire.field: b"[]"}
@@ -239,9 +224,9 @@ def _resume(body: bytes, wire: Wire, tenant: str, known: KnownBody) -> Envelope 
 
 
 def _history_end(body: bytes, wire: Wire, history: bytes) -> int:
-    if len(body) < _WORTH_REMEMBERING:
+    if len(body) < WORTH_REMEMBERING:
         return 0
-    start = body.find(history[:_STRIDE])
+    start = body.find(history[:_OPENING_BYTES])
     if not body.startswith(history, start):
         return 0
     # The same bytes could sit in another field; the text before the real ones closes into a whole object.

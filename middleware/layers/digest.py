@@ -41,7 +41,7 @@ class Digest(Layer, frozen=True):
             _tools(scene),
             *scene.shares,
         )
-        return scene.cached(key, lambda: self._compose(scene, limit), block_size)
+        return scene.kept(self.name, key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
         conversation, end = scene.conversation, scene.window.start

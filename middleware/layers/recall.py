@@ -46,7 +46,7 @@ class Recall(Layer, frozen=True):
         def extend(index: RecallIndex, start: int, end: int) -> RecallIndex:
             return index.extended(scene.conversation, start, end, self.documents_only)
 
-        return scene.grown((self.name, self.documents_only), RecallIndex(), extend, lambda index: index.size)
+        return scene.grown((self.name, self.documents_only), RecallIndex, extend, lambda index: index.size)
 
     def needs(self, scene: Scene, limit: int) -> tuple[Need, ...]:
         if not (scene.compares_meaning and scene.has_cut and _may_search(scene)):

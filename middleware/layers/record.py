@@ -5,6 +5,8 @@ from middleware.memory.record import Record, Recorder, Wrapping
 
 # A request that needs some of the record's room takes it in steps, so that a tool loop moves the prefix seldom.
 _STEPS = 4
+# The record before the latest cut stays too, for the summary call to repeat.
+_KEPT = 2
 
 
 class RecordLayer(Layer, frozen=True):
@@ -26,13 +28,15 @@ class RecordLayer(Layer, frozen=True):
         ends = (*dict.fromkeys(cut.start for cut in scene.window.cuts if scene.origin < cut.start < start), start)
         # A reply's label depends on the message after it.
         key = (self, room, scene.origin, scene.key(start + 1), hash(ends), tuple(scene.carried))
-        record, block, decision = scene.cached(key, lambda: self._compose(scene, room, ends), _size)
+        record, block, decision = scene.kept(self.name, key, lambda: self._compose(scene, room, ends), _size, _KEPT)
         if record.tokens > limit:
             step = max(room // _STEPS, 1)
             smaller = limit - limit % step if limit > step else limit
-            record, block, decision = scene.cached(
-                (key, smaller), lambda: self._shown(self._recorder(scene, room, ends).squeezed(record, smaller)), _size
-            )
+
+            def squeezed() -> tuple[Record, Block | None, Recorded]:
+                return self._shown(self._recorder(scene, room, ends).squeezed(record, smaller))
+
+            record, block, decision = scene.kept((self.name, "squeezed"), (key, smaller), squeezed, _size)
         scene.decisions[self.name] = decision
         scene.quoted[self.name] = record.shown
         return block
@@ -44,15 +48,13 @@ class RecordLayer(Layer, frozen=True):
 
         record, done = Record(scene.origin, scene.origin), 0
         for count in range(len(ends) - 1, max(len(ends) - 1 - Scene.CUTS_SEARCHED, 0), -1):
-            if (held := scene.derived.get(key(count))) is not None:
-                record, done = held[0][0], count
+            if (held := scene.shelf.get(self.name, key(count))) is not None:
+                record, done = held.value[0], count
                 break
-        if done > 1:
-            scene.derived.discard(key(done - 1))  # the one before this cut stays, for the summary call to repeat
         recorder = self._recorder(scene, room, ends)
         if done < len(ends) - 1:
             record = recorder.extended(record, ends[done:-1])
-            scene.cached(key(len(ends) - 1), lambda: self._shown(record), _size)
+            scene.kept(self.name, key(len(ends) - 1), lambda: self._shown(record), _size, _KEPT)
         return self._shown(recorder.extended(record, ends[-1:]))
 
     def _recorder(self, scene: Scene, room: int, ends: tuple[int, ...]) -> Recorder:

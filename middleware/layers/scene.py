@@ -10,6 +10,7 @@ from middleware.cuts.costs import reckoned
 from middleware.cuts.policy import Room
 from middleware.cuts.window import Window
 from middleware.history.conversation import Conversation
+from middleware.history.shelf import Shelf
 from middleware.layers.decisions import Decision
 from middleware.layers.needs import Gathered
 from middleware.memory.purse import Purse, purse_of, without_cuts
@@ -28,6 +29,7 @@ class Scene:
     window: Window
     gathered: Gathered
     prices: Prices
+    #: For values that conversations share.
     derived: Derived
     #: Messages before the window that stay in the prompt, with the reason.
     carried: dict[int, str]
@@ -44,6 +46,8 @@ class Scene:
     statements: set[str] = field(default_factory=set)
     #: Where each layer leaves its account for the log, under its name.
     decisions: dict[str, Decision | Json] = field(default_factory=dict)
+    #: Stands in for the conversation's own.
+    other_shelf: Shelf | None = None
 
     @property
     def has_dropped(self) -> bool:
@@ -58,6 +62,10 @@ class Scene:
     def origin(self) -> int:
         """Where the history that may be summarised or recalled begins."""
         return max(self.conversation.lead, self.gathered.cleared)
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.other_shelf or self.conversation.shelf
 
     def purse(self) -> Purse:
         assert self.room is not None
@@ -86,15 +94,27 @@ class Scene:
             self.derived.put(key, held, size(held[0]))
         return held[0]
 
-    def grown(self, kind: Hashable, empty: T, extend: Callable[[T, int, int], T], size: Callable[[T], int]) -> T:
+    def kept(
+        self, slot: Hashable, key: Hashable, compute: Callable[[], T], size: Callable[[T], int], keep: int = 1
+    ) -> T:
+        """Like `cached`, for a value of this conversation alone. Only the latest `keep` of a slot stay."""
+        if (held := self.shelf.get(slot, key)) is not None:
+            value: T = held.value
+        else:
+            value = compute()
+            self.shelf.put(slot, key, value, size(value), keep)
+        return value
+
+    def grown(
+        self, slot: Hashable, empty: Callable[[], T], extend: Callable[[T, int, int], T], size: Callable[[T], int]
+    ) -> T:
         """A value over all messages before the window's edge, extended from the one made at an earlier cut."""
         edge = self.window.edge
 
         def compute() -> T:
             for cut in reversed(self.window.cuts[-self.CUTS_SEARCHED :]):
-                if cut.edge < edge and (held := self.derived.get((kind, self.key(cut.edge)))) is not None:
-                    self.derived.discard((kind, self.key(cut.edge)))
-                    return extend(held[0], cut.edge, edge)
-            return extend(empty, self.conversation.lead, edge)
+                if cut.edge < edge and (held := self.shelf.get(slot, self.key(cut.edge))) is not None:
+                    return extend(held.value, cut.edge, edge)
+            return extend(empty(), self.conversation.lead, edge)
 
-        return self.cached((kind, self.key(edge)), compute, size)
+        return self.kept(slot, self.key(edge), compute, size)

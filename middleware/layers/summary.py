@@ -55,7 +55,7 @@ class SummaryLayer(Layer, frozen=True):
             return Stretch(start, end, costs.price(prices, tokens, tokens), funds if self.thrifty else None)
 
         key = (self.name, self.thrifty, scene.origin, scene.key(end), room, prices, *[cut.start for cut in cuts[-2:]])
-        return scene.cached(key, compute, lambda _: 500)
+        return scene.kept(Stretch, key, compute, lambda _: 300, keep=2)
 
     def render(self, scene: Scene, limit: int) -> Block | None:
         summary = scene.gathered.summary
@@ -63,7 +63,7 @@ class SummaryLayer(Layer, frozen=True):
             summary.end if summary else 0, scene.window.start, summary.since if summary else 0
         )
         key = (self, limit, summary, scene.origin, scene.key(scene.window.start))
-        return scene.cached(key, lambda: self._compose(scene, limit), block_size)
+        return scene.kept(self.name, key, lambda: self._compose(scene, limit), block_size)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
         conversation, summary, end = scene.conversation, scene.gathered.summary, scene.window.start

@@ -164,8 +164,8 @@ def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: 
             data = wire.with_text(host.data(), *(("", text) if after else (text, "")))
         return reduce.edited(conversation, data, host.tokens + sum(block.tokens for block in blocks)), record_end
 
-    key = (host.id, conversation.wire, after, *blocks)
-    message, record_end = plan.scene.cached(key, merged, lambda made: made[0].size) if remember else merged()
+    slot, key = ("host", host.role), (host.id, conversation.wire, after, *blocks)
+    message, record_end = plan.scene.kept(slot, key, merged, lambda made: made[0].size) if remember else merged()
     prompt.edit(index, message, "carries " + ", ".join(block.layer for block in blocks))
     if record_end is not None:
         prompt.record_end = index, record_end
@@ -186,7 +186,7 @@ def _memory_shape(plan: Plan, prompt: Prompt, host: int, blocks: list[Block]) ->
                 return shape + lasting_shape(fingerprint(*opening), tokens)
         return shape
 
-    return plan.scene.cached(("shape", plan.scene.key(host), *prompt.carried, *blocks), compute, len)
+    return plan.scene.kept("shape", (plan.scene.key(host), *prompt.carried, *blocks), compute, len)
 
 
 def _restore_alternation(prompt: Prompt, answered: set[int], budget: int) -> None:
@@ -222,6 +222,7 @@ def opening(plan: Plan, end: int, summary: Summary | None) -> Prompt | None:
         carried=carried(request, policy.pinned, window.start),
         decisions={},
         quoted={},
+        other_shelf=scene.shelf.copy(),
     )
     memory = tuple(item for item in plan.shares if item[0].place == "memory")
     instruction = "" if plan.mode.instruction_per_turn else plan.instruction

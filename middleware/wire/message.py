@@ -1,5 +1,6 @@
 """One message, whatever wire format it came in."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -101,7 +102,10 @@ class Message:
     @property
     def size(self) -> int:
         """Bytes of memory, with room for what is derived later."""
-        return 5 * len(self.raw) + 900
+        content = self.content
+        if content.calls or content.results or content.media or content.hidden:
+            return 3 * len(self.raw) + sys.getsizeof(self.text) + 1800
+        return len(self.raw) + sys.getsizeof(self.text) + 800
 
 
 _LOW_DETAIL_TOKENS = 85
