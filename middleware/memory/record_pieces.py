@@ -71,16 +71,16 @@ def users_parts(tokenizer: Tokenizer, text: str, total_tokens: int, has_media: b
             parts.append(Part(span.text, round(tokens), 0, tuple(roots(span.text))))
         else:
             parts.append(Part(_left_out(span, language(text)) + "\n" * span.text.endswith("\n"), 7))
-    return tuple(_within_the_limit(parts, language(text)))
+    return tuple(_within_the_limit(parts, text))
 
 
-def _within_the_limit(parts: list[Part], tongue: Language) -> list[Part]:
+def _within_the_limit(parts: list[Part], text: str) -> list[Part]:
     """A paste in many small blocks is still a paste."""
     if sum(part.tokens for part in parts) <= 2 * PASTED_TOKENS:
         return parts
     head, tail = len(_leading(parts, PASTED_TOKENS // 2)), len(_leading(reversed(parts), PASTED_TOKENS // 2))
     middle = Span("prose", "".join(part.text for part in parts[head : len(parts) - tail]))
-    return [*parts[:head], Part(_left_out(middle, tongue) + " ", 7), *parts[len(parts) - tail :]]
+    return [*parts[:head], Part(_left_out(middle, language(text)) + " ", 7), *parts[len(parts) - tail :]]
 
 
 def _leading(parts: Iterable[Part], room: int) -> list[Part]:

@@ -1,6 +1,5 @@
 """What a request's wording says of its need for the past. It moves the allowance; the search is made regardless."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -8,11 +7,12 @@ from typing import NamedTuple
 
 from middleware.history.conversation import Conversation
 from middleware.text.intent import asks, edges, is_small_talk, refers_back
+from middleware.text.phrases import Phrases, each
 from middleware.text.sentences import sentences
 from middleware.text.terms import roots
 
 _MAX_SENTENCES = 8
-_ASKS_OF_THE_PAST = re.compile(r"\b(?:did (?:i|we|you|my|our)|(?:have|had|was|were) (?:i|we))\b")
+_ASKS_OF_THE_PAST = Phrases("did (?:i|we|you|my|our)", *each("have|had|was|were", " (?:i|we)"), then=r"\b")
 
 
 class Manner(Enum):
@@ -70,6 +70,6 @@ def _read(whole: str) -> Wording:
         return Wording(Manner.COURTESY, text)
     said = [(sentence, asks(sentence)) for sentence in map(str.strip, sentences(text))]
     asking = " ".join([sentence for sentence, is_asking in said if is_asking]).lower()
-    if refers_back(text) or _ASKS_OF_THE_PAST.search(asking):
+    if refers_back(text) or (asking and _ASKS_OF_THE_PAST.search(asking)):
         return Wording(Manner.REFERS_BACK, text, said)
     return Wording(Manner.ASKS if asking else Manner.PLAIN, text, said)

@@ -15,7 +15,8 @@ _BLOCK = re.compile(
     rf"|^(?P<log>(?:{_LOG_LINE}){{6,}})",
     re.DOTALL | re.MULTILINE,
 )
-_LIST_ITEM = re.compile(r"^[ \t#*]{0,8}(?:\d\d?[.)、]|[-•*] )[ \t]*(\S[^\n]*)", re.MULTILINE)
+_LATER_LINES = re.compile(rf"\n(?:[ \t]{{0,8}}\||{_LOG_LINE}{_LOG_LINE})")
+_LIST_ITEM = re.compile(r"\n[ \t#*]{0,8}(?:\d\d?[.)、]|[-•*] )[ \t]*+(\S[^\n]*)")
 
 
 class Span(NamedTuple):
@@ -30,7 +31,7 @@ class Span(NamedTuple):
 def spans(text: str) -> list[Span]:
     """Pieces that join back into `text`."""
     found, start = [], 0
-    for match in _BLOCK.finditer(text) if "\n" in text else ():
+    for match in _BLOCK.finditer(text) if _may_hold_a_block(text) else ():
         if match.start() > start:
             found.append(Span("prose", text[start : match.start()]))
         found.append(Span("code" if match["code"] else "table" if match["table"] else "log", match.group()))
@@ -38,5 +39,9 @@ def spans(text: str) -> list[Span]:
     return [*found, Span("prose", text[start:])] if start < len(text) else found
 
 
+def _may_hold_a_block(text: str) -> bool:
+    return "\n" in text and ("```" in text or "~~~" in text or _LATER_LINES.search(text) is not None)
+
+
 def list_items(text: str) -> list[str]:
-    return _LIST_ITEM.findall(text) if "\n" in text else []
+    return _LIST_ITEM.findall("\n" + text) if "\n" in text else []

@@ -4,9 +4,11 @@ The patterns are slow, so cheap scans pick the sentences that they run on.
 """
 
 import re
+from string import ascii_uppercase, digits
 from typing import NamedTuple
 
 from middleware.text.language import HAN, language
+from middleware.text.phrases import lowered
 from middleware.text.sentences import sentences
 
 
@@ -72,29 +74,39 @@ _KINDS = {
 }
 _AT_WORD = "|".join(f"(?P<{kind}>{pattern})" for kind, (_, pattern, _) in _KINDS.items())
 _IN_CHINESE = "|".join(f"(?P<{kind}_zh>{pattern})" for kind, (_, _, pattern) in _KINDS.items() if pattern)
+# The lookaheads say how a value can open. The first branch, which names no kind, passes over plain words in one step.
 _VALUE = re.compile(
-    rf"{_START}(?=[\dA-Z$€£¥￥#+(]|[a-z][a-z_.+-]*+[\dA-Z@:])(?:{_AT_WORD})|(?=[{HAN}])(?:{_IN_CHINESE})"
+    rf"[a-z]++,? (?:[a-z]++,? )*+|{_START}"
+    rf"(?=[\d$€£¥￥#+(]|[A-Za-z][A-Za-z_.+-]{{0,63}}+(?:[\d@:]| \d)|[A-Z][a-z]{{2,5}}day)"
+    rf"(?:{_AT_WORD})|(?={_HAN_NUMBER[:-1]}周星礼上下中早晚凌路街大巷胡弄])(?:{_IN_CHINESE})"
 )
-_MAY_HOLD_VALUE = re.compile(r"[0-9@/元块点时月周期拜号]")
+_MAY_HOLD_VALUE_ZH = re.compile("[元块点时月周期拜号]")
+# A text's shape, in which a search for bytes stands in for a slower one for a class of characters.
+_VALUE_SHAPES = bytes.maketrans(b"123456789@/", b"0" * 11)
+_CODE_SHAPES = bytes.maketrans(f"{ascii_uppercase}{digits}".encode(), b"A" * 36)
 
-_LABEL = (
-    r"\b(?:order|booking|reservation|confirmation|ticket|invoice|account|tracking|reference|case|policy"
-    r"|passport|member|serial|pin|code|id|number|phone|address|room|flight|budget|deadline)\b"
-    "|订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机号|地址|房间|航班|预算|截止|验证码"
+_LABEL_WORDS = (
+    "order|booking|reservation|confirmation|ticket|invoice|account|tracking|reference|case|policy"
+    "|passport|member|serial|pin|code|id|number|phone|address|room|flight|budget|deadline"
 )
-_LABELLED = re.compile(_LABEL)
+_LABEL_ZH = "订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机号|地址|房间|航班|预算|截止|验证码"
+_LABEL = rf"\b(?:{_LABEL_WORDS})\b|{_LABEL_ZH}"
+_LABELLED = re.compile("|".join([*(rf"{word}\b(?<!\w{word})" for word in _LABEL_WORDS.split("|")), _LABEL_ZH]))
 # A word with a short number, such as iPhone12 or RTX4090, names a product far more often than an order.
 _PRODUCT = re.compile(r"[A-Za-z]{2,}-?\d{1,2}[A-Za-z]*|[A-Za-z]+[a-z]\d{3,4}[A-Za-z]*|[A-Z]\d\d[A-Za-z]+")
 _INTRODUCED_ADDRESS = re.compile(
-    r"(?:地址[是为:：]?|住在|寄到|寄往|送到|[Aa]ddress(?: is|:) )([^，。；！？\n]{0,40}[\d号室][^，。；！？\n]{0,30})"
+    r"(?:地址[是为:：]?|住在|寄到|寄往|送到|Address(?: is|:) |address(?: is|:) )"
+    r"([^，。；！？\n]{0,40}[\d号室][^，。；！？\n]{0,30})"
 )
 # Too plain to be an identifier by itself, but one when a label stands before it.
-_PLAIN_CODE = re.compile(rf"{_START}(?:[A-Z]{{5,10}}|[A-Z]?\d{{3,4}}[A-Z]?){_END}")
-_PLAIN_CODE_HINT = re.compile("[A-Z0-9][A-Z0-9][A-Z0-9]")
+_PLAIN_CODE = re.compile(
+    rf"[A-Z\d](?<![A-Za-z0-9_].)(?:(?<=\d)\d{{2,3}}[A-Z]?|(?<!\d)(?:[A-Z]{{4,9}}|\d{{3,4}}[A-Z]?)){_END}"
+)
 _LABEL_BEFORE = re.compile(rf"(?:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
 
 _IDENTITY = re.compile(
-    r"\b(?:my name(?: is|'s)|call me(?! (?:at|on|back|if|when)\b)) |我叫(?![你他她了])|我姓|我的名字|请叫我"
+    r"my name(?<!\wmy name)(?: is|'s) |call me(?<!\wcall me)(?! (?:at|on|back|if|when)\b) "
+    "|我叫(?![你他她了])|我姓|我的名字|请叫我"
 )
 _RULE = re.compile(
     r"\b(?:allergic|intolerant|vegetarian|vegan|must(?! (?:be|have|feel)\b)|mustn't|make sure|from now on"
@@ -113,7 +125,8 @@ _RULE_ZH = re.compile(
     "不要|不能|不许|不准|不得|禁止|必须|务必|只能|只要|只有|只在|只用|仅限|一定要|过敏|忌口|不吃|不喝"
     "|别(?:用|再|给|发|加|打|放|写)|请勿|记住|偏好|更喜欢|不喜欢|不超过|不方便"
 )
-_CLAUSE_END = re.compile(r"[，；、]|[,;] ")
+_LETTER = re.compile("[a-z]")
+_CLAUSE_END = re.compile(r"，|；|、|, |; ")
 _REACH = {"en": 70, "zh": 22}
 # A fact is stated near the start or the end of a message; the middle of a pasted file is for recall.
 _SCANNED = 6000
@@ -124,17 +137,17 @@ _LABEL_REACH = 30
 def find_facts(text: str, rules: bool = True) -> list[Fact]:
     if len(text) > 2 * _SCANNED:
         text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
-    values, lower = _may_hold_value(text), text.lower().replace("’", "'")
-    codes = rules and _PLAIN_CODE_HINT.search(text) is not None
-    hints = list(filter(lower.__contains__, _RULE_HINTS)) if rules else []
-    rules = rules and (bool(hints) or not lower.isascii())
+    values, codes = _may_hold_value(text), rules and _may_hold_code(text)
+    lower = lowered(text) if rules else ""
+    hints = [hint for hint in _RULE_HINTS if hint in lower] if _LETTER.search(lower) else []
+    rules = bool(hints or (not lower.isascii() and (_RULE_ZH.search(lower) or _IDENTITY.search(lower))))
     if not (values or codes or rules):
         return []
     facts = []
     for sentence in map(str.strip, sentences(text)):
         if values and _may_hold_value(sentence):
             facts += _values(sentence)
-        if codes:
+        if codes and _may_hold_code(sentence):
             facts += _labelled_codes(sentence)
         if rules:
             facts += _statements(sentence, hints)
@@ -142,13 +155,21 @@ def find_facts(text: str, rules: bool = True) -> list[Fact]:
 
 
 def _may_hold_value(text: str) -> bool:
-    return bool(_MAY_HOLD_VALUE.search(text) or ("day" in text and _WEEKDAY.search(text)))
+    if b"0" in text.encode("ascii", "ignore").translate(_VALUE_SHAPES) or ("day" in text and _WEEKDAY.search(text)):
+        return True
+    return not text.isascii() and _MAY_HOLD_VALUE_ZH.search(text) is not None
+
+
+def _may_hold_code(text: str) -> bool:
+    return b"AAA" in text.encode("ascii", "replace").translate(_CODE_SHAPES)
 
 
 def _values(sentence: str) -> list[Fact]:
     facts = []
     for match in _VALUE.finditer(sentence):
-        kind, quote = str(match.lastgroup).removesuffix("_zh"), _quote(sentence, *match.span())
+        if not match.lastgroup:
+            continue
+        kind, quote = match.lastgroup.removesuffix("_zh"), _quote(sentence, *match.span())
         before = sentence[max(match.start() - _LABEL_REACH, 0) : match.start()].lower().replace("_", " ")
         labelled = _LABELLED.search(before) is not None
         if kind == "identifier" and _PRODUCT.fullmatch(match.group()) and not _LABEL_BEFORE.search(before):
@@ -162,7 +183,7 @@ def _values(sentence: str) -> list[Fact]:
 
 def _labelled_codes(sentence: str) -> list[Fact]:
     facts = []
-    for code in _PLAIN_CODE.finditer(sentence) if _PLAIN_CODE_HINT.search(sentence) else ():
+    for code in _PLAIN_CODE.finditer(sentence):
         before = sentence[max(code.start() - _LABEL_REACH, 0) : code.start()].lower()
         if _LABEL_BEFORE.search(before) and not _VALUE.match(sentence, code.start()):
             facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
@@ -171,7 +192,7 @@ def _labelled_codes(sentence: str) -> list[Fact]:
 
 def _statements(sentence: str, hints: list[str]) -> list[Fact]:
     facts = []
-    lower = sentence.lower().replace("’", "'")
+    lower = lowered(sentence)
     english, chinese = any(map(lower.__contains__, hints)), not lower.isascii()
     if (english or chinese) and (name := _IDENTITY.search(lower)):
         quote = _quote(sentence, *name.span())
@@ -186,6 +207,8 @@ def _statements(sentence: str, hints: list[str]) -> list[Fact]:
 
 def _quote(sentence: str, start: int, end: int) -> str:
     """The whole sentence if it is short, else the clauses or words around the value."""
+    if max(start, len(sentence) - end) <= _REACH["zh"]:
+        return " ".join(sentence.split())
     reach = _REACH[language(sentence)]
     left, right = max(start - reach, 0), min(end + reach, len(sentence))
     if left:

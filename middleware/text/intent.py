@@ -2,14 +2,15 @@
 
 import re
 
+from middleware.text.phrases import Phrases, each
 from middleware.text.sentences import sentences
 
 _WH = r"(?:what|which|who|whom|whose|when|where|why|how)"
 _AUXILIARY = r"(?:is|are|was|were|am|do|does|did|has|have|had|can|could|will|would|should|might|may)(?:n['’]?t)?"
 _PREPOSITION = "(?:in|on|at|for|to|from|with|by|of|around|since|about|after|before|during|until|under)"
 _OPENER = (
-    r"(?:\W*(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw|anyway|actually|oh|wait"
-    r"|by the way)\b)*\W*"
+    r"(?:\W*+(?:and|but|so|ok|okay|well|hi|hey|hello|also|then|now|please|pls|sorry|btw|anyway|actually|oh|wait"
+    r"|by the way)\b)*\W*+"
 )
 # These run on lower-case text, and each opens with a literal or an anchor: they run on every turn, and
 # the regex engine is ten times slower without.
@@ -20,43 +21,40 @@ _QUESTION_OPENING = (
     r"|(?:tell|remind|show|give|find|list|name|explain|describe|summari[sz]e|compare|recommend|suggest|repeat"
     r"|write|draft|book|send|calculate|help me|check|confirm|cancel|reserve|order|ship|use)\b)"
 )
-_OPENS_ASKING = re.compile(rf"{_OPENER}{_QUESTION_OPENING}|\W*(?:please|pls|kindly) ")
-_TURNS_TO_ASKING = re.compile(rf"[,:;] {_QUESTION_OPENING}|[?？]\W*$")
+_OPENS_ASKING = re.compile(rf"{_OPENER}{_QUESTION_OPENING}|\W*+(?:please|pls|kindly) ")
+_TURNS_TO_ASKING = re.compile(rf"[,:;?？](?:(?<=[,:;]) {_QUESTION_OPENING}|(?<=[?？])[^\w?？]*+$)")
 _WONDERS = re.compile(
     r"i (?:forgot|forget|can['’]?t remember|don['’]?t remember|wonder|(?:need|want|would like) to know)\b"
 )
 _ASKS_ZH = re.compile(
-    r"(?<![没有])什么(?!都|也|的[，。])|啥|哪(?!怕)|谁|(?<![好十这那前])几(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何"
-    r"|为何|(?<!任)何[时处地人种]|干嘛|是否|([^\x00-\x7f])[不没]\1|来着|[吗么](?:\W|$)|呢\W*$|告诉我|帮我|请问|列出"
-    r"|一下(?!子)|提醒我|想知道|^(?:请|把|麻烦|给我)"
+    r"什么(?<![没有]什么)(?!都|也|的[，。])|啥|哪(?!怕)|谁|几(?<![好十这那前]几)(?!乎)|多少|多[大久长高远重贵]|怎[么样]|咋|如何"
+    r"|为何|何(?<!任何)[时处地人种]|干嘛|是否|不(?<=([^\x00-\x7f])不)\1|没(?<=([^\x00-\x7f])没)\2|来着|吗(?!\w)|么(?!\w)"
+    r"|呢\W*+$|告诉我|帮我|请问|列出|一下(?!子)|提醒我|想知道"
 )
+_OPENS_ASKING_ZH = ("请", "把", "麻烦", "给我")
 _BACK_REFERENCE = re.compile(
-    r" (?:(?:i|you|we) (?:\w+ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed|decided|gave"
-    r"|suggested|recommended)|did (?:i|you|we) (?:say|mention|tell|discuss|agree|decide|give|suggest|recommend)"
-    rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w+ )?(?:was|were) (?:that|those|my|our)"
+    r" (?=[iywdcrhgbfeas])(?:(?:i|you|we) (?:\w++ )?(?:said|mentioned|told (?:you|me)|discussed|talked about|agreed"
+    r"|decided|gave|suggested|recommended)"
+    r"|did (?:i|you|we) (?:say|mention|tell|discuss|agree|decide|give|suggest|recommend)"
+    rf"|(?:do|can) you (?:still )?(?:remember|recall)|remind me|{_WH} (?:\w++ )?(?:was|were) (?:that|those|my|our)"
     r"|(?:go|going|get|back) back to|from (?:before|earlier)|earlier (?:you|we|i)|at the (?:start|beginning)"
-    r"|same (?:\w+ ){0,2}as (?:last|before))\b"
+    r"|same (?:\w++ ){0,2}as (?:last|before))\b"
 )
 _BACK_REFERENCE_ZH = re.compile(
-    r"(?:刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候).{0,6}[说提讲聊问给定推]|(?<!听)[说提聊讲]到?过|还记得|来着|回到"
-    r"|[和跟][上之][次前]一样|再[发说讲]一[遍次]"
+    "|".join(each("刚才|刚刚|之前|前面|先前|上次|上面|一开始|最初|早些时候", ".{0,6}[说提讲聊问给定推]"))
+    + "|过(?:(?<=[说提聊讲]过)(?<!听..)|(?<=[说提聊讲]到过)(?<!听...))|还记得|来着|回到|一样(?<=[和跟][上之][次前]一样)"
+    + "|再[发说讲]一[遍次]"
 )
-_POINTS = re.compile(
-    r"\b(?:my|our|(?:did|have|had|was|were|am) (?:i|we)|the (?:\w+ ){1,2}(?:i|we) \w+)\b"
-    rf"|\b{_WH} (?:was|were) the\b|\bagain\W*$"
-    r"|(?:那[个家位款部次场本]|我们?(?![们想要该应能可会觉是在]|不)[^，。？,?]{0,8}的).*(?:什么|啥|哪|谁|几|多[少大久]|怎么样)"
-    r"|我的|给我(?:女儿|儿子|[爸妈]|老[婆公])",
-    re.IGNORECASE,
+_COMPARISON = Phrases(
+    *each("compare|comparison|versus|vs|difference between|differ from|pros and cons"),
+    "which (?:one )?is (?:better|cheaper)",
+    then=r"\b",
 )
-_COMPARISON = re.compile(
-    r"\b(?:compare|comparison|versus|vs|difference between|differ from|which (?:one )?is (?:better|cheaper)"
-    r"|pros and cons)\b|对比|比较一下|相比|区别|哪个更|哪个好|优缺点",
-    re.IGNORECASE,
-)
-_COURTESY = re.compile(
-    r"\b(?:hi|hello|hey|good (?:morning|afternoon|evening|night)|thanks?(?: you)?|thx|cheers|(?:good)?bye"
+_COMPARISON_ZH = re.compile("对比|比较一下|相比|区别|哪个更|哪个好|优缺点")
+_ONLY_COURTESY = re.compile(
+    r"(?:[\W_]|\b(?:hi|hello|hey|good (?:morning|afternoon|evening|night)|thanks?(?: you)?|thx|cheers|(?:good)?bye"
     r"|see you|ok|okay|great|cool|got it|perfect|nice|so much|very much|a lot|there|again|how are you|that helps)\b"
-    r"|[你您]好|哈喽|嗨|在吗|早上好|下午好|晚上好|晚安|谢谢[你您]?|多谢|非常|感谢|辛苦|再见|拜拜|好的|好|嗯|收到|明白|知道了|[了啦啊呀哦]",
+    r"|[你您]好|哈喽|嗨|在吗|早上好|下午好|晚上好|晚安|谢谢[你您]?|多谢|非常|感谢|辛苦|再见|拜拜|好的|好|嗯|收到|明白|知道了|[了啦啊呀哦])*+",
     re.IGNORECASE,
 )
 _GO_ON = re.compile(
@@ -81,16 +79,11 @@ def asks(sentence: str) -> bool:
     lower = sentence.lower()
     if lower.endswith("?") or _OPENS_ASKING.match(lower) or _TURNS_TO_ASKING.search(lower) or _WONDERS.search(lower):
         return True
-    return not lower.isascii() and _ASKS_ZH.search(lower) is not None
+    return not lower.isascii() and (lower.startswith(_OPENS_ASKING_ZH) or _ASKS_ZH.search(lower) is not None)
 
 
 def asking_part(text: str) -> str:
     return " ".join(asking_sentences(text))
-
-
-def points_at_the_known(question: str) -> bool:
-    """Whether it asks about the user's own affairs, or "that" thing, which only the history can tell."""
-    return _POINTS.search(question) is not None
 
 
 def refers_back(text: str) -> bool:
@@ -99,7 +92,8 @@ def refers_back(text: str) -> bool:
 
 
 def compares(text: str) -> bool:
-    return _COMPARISON.search(edges(text)) is not None
+    lower = edges(text).lower()
+    return bool(_COMPARISON.search(lower) or (not lower.isascii() and _COMPARISON_ZH.search(lower)))
 
 
 def says_go_on(text: str) -> bool:
@@ -109,4 +103,4 @@ def says_go_on(text: str) -> bool:
 
 def is_small_talk(text: str) -> bool:
     """Only greetings, thanks and acknowledgements."""
-    return len(text) < 80 and not any(character.isalnum() for character in _COURTESY.sub("", text))
+    return len(text) < 80 and _ONLY_COURTESY.fullmatch(text) is not None

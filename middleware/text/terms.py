@@ -1,9 +1,13 @@
 """Search terms: stemmed words, and characters and bigrams for scripts without spaces, in simplified Chinese."""
 
 import re
+import threading
 import unicodedata
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
+from itertools import filterfalse
+from operator import add
 
 import Stemmer
 
@@ -15,8 +19,12 @@ _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
 _LONGEST_WORD = 40
 _RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}})")
 _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
+_WORD_SHAPES = bytes(ord("x" if bytes([code]).isalnum() else " ") for code in range(256))
+_TOO_LONG = b"x" * (_LONGEST_WORD + 1)
+_LONG_WORD = re.compile(b"[^ ]{%d}" % _LONGEST_WORD)
 #: Dashes, curly quotes and emoji, which English text often holds.
 _TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
+_WIDE_MARKS = [(mark, unicodedata.normalize("NFKC", mark)) for mark in "，？！：；（）"]
 _MAX_STEMS = 30_000
 _ROOT_LETTERS = 6
 
@@ -41,59 +49,80 @@ thought:think threw:throw told:tell took:take went:go women:woman wore:wear writ
 """
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 STOP_CHARACTERS = frozenset("的了是在我你您他她它们吗呢啊呀吧嘛哦么什这那哪个和与就都也还很有啥怎请")
+_NO_TERMS = frozenset(
+    {"", *STOP_CHARACTERS, *(first + second for first in STOP_CHARACTERS for second in STOP_CHARACTERS)}
+)
 
 
 def terms(text: str) -> list[str]:
+    return _terms(text, _stem)
+
+
+def roots(text: str) -> list[str]:
+    """Terms cut short, which serves as stemming for the languages that have no stemmer here."""
+    return _terms(text, _root)
+
+
+def _terms(text: str, term_of: Callable[[bytes], str]) -> list[str]:
     plain = text if text.isascii() else _TYPOGRAPHY.sub(" ", text)
     if plain.isascii():  # the same result, faster
-        words = plain.encode().translate(_ASCII_WORDS).split()
-        if max(map(len, words), default=0) <= _LONGEST_WORD:
-            return list(filter(None, map(_stem, words)))
+        encoded = plain.encode()
+        words = encoded.translate(_ASCII_WORDS)
+        if _TOO_LONG in encoded.translate(_WORD_SHAPES):
+            words = _LONG_WORD.sub(rb"\g<0> ", words)
+        return list(filter(None, map(term_of, words.split())))
     found: list[str] = []
-    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", without_radicals(text)).casefold()):
+    for unspaced, word in _RUN.findall(_normalised(text)):
         if word:
-            if stem := _stem(word.encode()):
-                found.append(stem)
-            continue
-        unspaced = unspaced.translate(_simplified())
-        found += [character for character in unspaced if character not in STOP_CHARACTERS]
-        found += [
-            first + second
-            for first, second in zip(unspaced, unspaced[1:], strict=False)  # noqa: RUF007
-            if first not in STOP_CHARACTERS or second not in STOP_CHARACTERS
-        ]
-    return found
+            found.append(term_of(word.encode()))
+        else:
+            unspaced = unspaced.translate(_simplified())
+            found += unspaced
+            found += map(add, unspaced, unspaced[1:])
+    return list(filterfalse(_NO_TERMS.__contains__, found))
 
 
 def folded(text: str) -> str:
     """`text` in the one width, case and script that its terms have."""
-    text = unicodedata.normalize("NFKC", without_radicals(text)).casefold()
+    text = _normalised(text)
     return text if text.isascii() else text.translate(_simplified())
+
+
+def _normalised(text: str) -> str:
+    # Without these few marks, most Chinese text passes the quick check that lets `normalize` do nothing.
+    for wide, narrow in _WIDE_MARKS:
+        text = text.replace(wide, narrow)
+    return unicodedata.normalize("NFKC", without_radicals(text)).casefold()
+
+
+class _Stemmers(threading.local):
+    """A stemmer is not safe to share between threads."""
+
+    def __init__(self) -> None:
+        self.stem: Callable[[str], str] = Stemmer.Stemmer("english", 0).stemWord
 
 
 def _find_stem(encoded: bytes) -> str:
     """A stop word's stem is empty."""
     word = encoded.decode()
-    # A stemmer is not safe to share between threads, and one without a cache is cheap to make.
-    return "" if word in STOP_WORDS else str(Stemmer.Stemmer("english", 0).stemWord(_BASE_FORMS.get(word, word)))
+    if word[-1].isdigit():
+        return word
+    return "" if word in STOP_WORDS else _stemmers.stem(_BASE_FORMS.get(word, word))
 
 
-_stem = word_cache(_find_stem, _MAX_STEMS, _LONGEST_WORD)
-
-
-@cache
-def _simplified() -> dict[int, str]:
-    rows = files("middleware.text").joinpath("simplified.txt").read_text(encoding="utf-8").splitlines()
-    return {ord(pair[0]): pair[1] for row in rows if not row.startswith("#") for pair in row.split()}
-
-
-def roots(text: str) -> list[str]:
-    """Terms cut short, which serves as stemming for the languages that have no stemmer here."""
-    return list(map(_root, terms(text)))
-
-
-def _find_root(term: str) -> str:
+def _find_root(encoded: bytes) -> str:
+    term = _find_stem(encoded)
     return term[: _ROOT_LETTERS if term.isascii() else _ROOT_LETTERS - 1] if term.isalpha() else term
 
 
+_stemmers = _Stemmers()
+_stem = word_cache(_find_stem, _MAX_STEMS, _LONGEST_WORD)
 _root = word_cache(_find_root, _MAX_STEMS, _LONGEST_WORD)
+
+
+@cache
+def _simplified() -> str:
+    """Indexed by code point. In a dictionary, `translate` would pay for an exception at each miss."""
+    rows = files("middleware.text").joinpath("simplified.txt").read_text(encoding="utf-8").splitlines()
+    pairs = {ord(pair[0]): pair[1] for row in rows if not row.startswith("#") for pair in row.split()}
+    return "".join([pairs.get(code) or chr(code) for code in range(max(0xFFFF, *pairs) + 1)])

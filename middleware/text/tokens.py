@@ -15,7 +15,7 @@ _SLICE = 8192
 _MAX_SLICES = 256
 _MAX_WORDS, _LONGEST_WORD = 50_000, 24
 _SHORTEST_PROSE, _LONGEST_AVERAGE_WORD = 20, 9
-_WHITESPACE_RUN = re.compile(r" (?<=\s )")
+_SPACE_AFTER_A_WORD = re.compile(r" (?<!\s )")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +58,22 @@ class Tokenizer:
 def by_words(length: Callable[[str], int]) -> Callable[[str], int]:
     """Speeds up a tiktoken encoding on prose, with the same result.
 
-    No token of its spans a single space between two words, so each word's count can be remembered.
+    No token of its spans the end of a word and the space after it, so each word's count can be remembered.
     """
     opening = word_cache(length, _MAX_WORDS // 10, _LONGEST_WORD)
     spaced: Callable[[str], int] = word_cache(lambda word: length(f" {word}"), _MAX_WORDS, _LONGEST_WORD)
 
     def count(text: str) -> int:
-        first, *rest = text.split(" ")
-        if not _SHORTEST_PROSE < len(text) < _LONGEST_AVERAGE_WORD * len(rest) or _WHITESPACE_RUN.search(text):
+        if not _SHORTEST_PROSE < len(text) < _LONGEST_AVERAGE_WORD * text.count(" "):
             return length(text)
-        return opening(first) + sum(map(spaced, rest))
+        words = iter(_SPACE_AFTER_A_WORD.split(text) if _has_whitespace_run(text) else text.split(" "))
+        return opening(next(words)) + sum(map(spaced, words))
 
     return count
+
+
+def _has_whitespace_run(text: str) -> bool:
+    return "  " in text or (not text.replace("\n", "").isprintable() or "\n " in text)
 
 
 def _last(text: str, size: int) -> str:
