@@ -101,9 +101,11 @@ class Recall(Layer, frozen=True):
             quotes.add(order, quotes.room)
         if not quotes.lines:
             cause = "no match that the prompt lacks" if allowed > frame.tokens else "not worth its price"
-            scene.decisions[self.name] = Recalled(wording.reason, round(matched.strength, 2), allowed, skipped=cause)
+            scene.decisions[self.name] = Recalled(
+                wording.manner.reason, round(matched.strength, 2), allowed, skipped=cause
+            )
             return None
-        scene.decisions[self.name] = Recalled(wording.reason, round(matched.strength, 2), allowed, quotes.whole)
+        scene.decisions[self.name] = Recalled(wording.manner.reason, round(matched.strength, 2), allowed, quotes.whole)
         lines, tokens = zip(*(quotes.lines[place] for place in sorted(quotes.lines)), strict=True)
         sources = tuple(sorted({message for message, _ in quotes.lines}))
         return Block(self.name, frame.opening + "".join(lines) + frame.closing, frame.tokens + sum(tokens), sources)

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from middleware.layers.base import Block, Frame, Layer, block_size
 from middleware.layers.needs import Brief, Gathered, KnownUser, Need, Reach, RememberNeed, UserNeed
 from middleware.layers.scene import Scene
-from middleware.memory.record import Piece, joined
+from middleware.memory.record import joined
+from middleware.memory.record_ranking import Piece
 from middleware.memory.wording import Manner, wording_of
 from middleware.text.language import language
 from middleware.text.quoting import line
@@ -124,7 +125,11 @@ class UserRecall(_UserLayer, Layer, frozen=True):
             if piece.part.text.strip() not in scene.statements and memory.read(piece.message).item.key not in user.own
         )
         block, texts = _fill(self, scene, frame, memory, lacking, min(allowed + frame.tokens, limit))
-        scene.decisions[self.name] = {"reason": wording.reason, "match": round(strength, 2), "statements": len(texts)}
+        scene.decisions[self.name] = {
+            "reason": wording.manner.reason,
+            "match": round(strength, 2),
+            "statements": len(texts),
+        }
         return block
 
 

@@ -13,7 +13,7 @@ from middleware.cuts.costs import THINNED, Memory
 from middleware.cuts.policy import Room
 from middleware.cuts.window import Cut
 from middleware.history.conversation import Conversation
-from middleware.memory.wording import wording_of
+from middleware.memory.wording import manner_of
 from middleware.prices import Prices
 
 # A turn sets aside enough for a few replies, a little more in a long chat, and a part of the user's words that the
@@ -96,7 +96,7 @@ def _next_turn(purse: Purse, conversation: Conversation, cuts: Sequence[Cut], me
     wanted = min(_A_FEW_REPLIES + _OF_THE_SAVING * rate, _FIRST_SHARE * rate) + _OF_THE_LACKING * lacking
     share = min((wanted + toll) / rate, _MOST_SHARE) if rate > 0 else _MOST_SHARE
     balance = purse.balance + (untouched - paid) * share
-    drawn = max(balance, 0) * wording_of(conversation, turn).draws
+    drawn = max(balance, 0) * manner_of(conversation, turn).draws
     allowance = max(int(drawn - toll), 0)
     totals = (purse.untouched + untouched, purse.saved + untouched - paid)
     return Purse(purse.turns + 1, made, words, recorded, *totals, rate - toll, balance - drawn, allowance)

@@ -5,7 +5,6 @@ thinning is many cuts away. The record is a function of the history and its cuts
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -15,17 +14,16 @@ from typing import NamedTuple
 
 from middleware.cuts.costs import THINNED
 from middleware.history.conversation import Conversation
-from middleware.memory.record_pieces import Part, parts_of
+from middleware.memory.record_pieces import Part, is_recorded, parts_of, stays_whole
+from middleware.memory.record_ranking import Holders, Piece, by_worth, that_fit
 from middleware.text.quoting import line
 
 _REPLY, _GAP = "→", "…"
 # Labels go first, and while any go the user's words may fill this much.
 _WORDS_MAY_FILL = 0.85
-_FRESH, _FRESH_TERMS = 5.0, 5
-_SHARED = 0.1
-_FIRST = 2.0
-_LENGTH_POWER = 0.4
-_NEWER = 0.15
+#: The standing of a whole message, which is ranked only once it is taken apart.
+_IN_ONE_PIECE = -math.inf
+_LABEL_TO_COME = Part("", 0)
 
 
 class Holding(StrEnum):
@@ -34,14 +32,6 @@ class Holding(StrEnum):
     LABEL = "l"
     THINNED = "t"
     NOTHING = "-"
-
-
-class Piece(NamedTuple):
-    message: int
-    #: Its place among the `of` parts of its message.
-    place: int
-    of: int
-    part: Part
 
 
 class Chapter(NamedTuple):
@@ -71,13 +61,11 @@ class Record:
     #: The messages that have lost something to thinning.
     thinned: frozenset[int] = frozenset()
     thinnings: int = 0
-    #: For each term, how many of the user's messages hold it.
-    holders: Counter[str] = field(default_factory=Counter)
-    messages: int = 0
+    holders: Holders = field(default_factory=Holders)
 
     @property
     def tokens(self) -> int:
-        return sum(chapter.tokens for chapter in self.chapters)
+        return sum([chapter.tokens for chapter in self.chapters])
 
     def holdings(self) -> list[Holding]:
         """What it holds of each message that it covers."""
@@ -92,7 +80,7 @@ class Record:
 
     @property
     def size(self) -> int:
-        return 150 * len(self.pieces) + 12 * self.tokens + 100 * len(self.holders) + 60 * len(self.thinned)
+        return 300 * len(self.pieces) + 14 * self.tokens + 40 * len(self.holders.counts) + 60 * len(self.thinned)
 
 
 @dataclass(slots=True)
@@ -106,19 +94,16 @@ class Recorder:
     def extended(self, record: Record, ends: Iterable[int]) -> Record:
         """`record` with a chapter for the cut at each of `ends`."""
         pieces, chapters, shown = list(record.pieces), list(record.chapters), dict(record.shown)
-        holders, messages = record.holders.copy(), record.messages
-        thinned, thinnings, start = set(record.thinned), record.thinnings, record.end
+        holders, thinned = record.holders.copy(), set(record.thinned)
+        thinnings, start = record.thinnings, record.end
         for end in ends:
-            new = self._pieces(start, end)
-            for _, own in groupby(new, attrgetter("message")):
-                if said := {term for piece in own for term in piece.part.terms}:
-                    holders.update(said)
-                    messages += 1
-            start, left = end, self.room - sum(chapter.tokens for chapter in chapters)
+            new = self._pieces(start, end, holders)
+            start, left = end, self.room - sum([chapter.tokens for chapter in chapters])
             # Labels would only bring the next thinning nearer, once that is sure to cost some of the user's words.
             if thinnings and _estimate(_words(pieces + new)) > self.room * THINNED:
-                thinned.update(piece.message for piece in new if not self._by_user(piece))
+                thinned.update([piece.message for piece in new if not self._by_user(piece)])
                 new = [piece for piece in new if self._by_user(piece)]
+            new = self._labelled(new)
             pieces += new
             if new and _estimate(new) <= 2 * left:
                 chapter, added = self._chapter(new, first=not chapters)
@@ -127,44 +112,71 @@ class Recorder:
                     shown |= added
                     continue
             if new:
-                kept, chapters, shown = self._thin(pieces, by_worth(pieces, holders, messages), self.room)
-                thinned.update(piece.message for piece in set(pieces).difference(kept))
-                pieces, thinnings = kept, thinnings + 1
-        made = (tuple(pieces), tuple(chapters), shown, frozenset(thinned), thinnings)
-        return Record(record.start, start, *made, holders, messages)
+                pieces, chapters, shown, lost = self._thin(pieces, holders, self.room)
+                thinned, thinnings = thinned | lost, thinnings + 1
+        return Record(
+            record.start, start, tuple(pieces), tuple(chapters), shown, frozenset(thinned), thinnings, holders
+        )
 
     def squeezed(self, record: Record, room: int) -> Record:
         """For one request whose own messages need some of the record's room."""
-        kept, chapters, shown = self._thin(
-            record.pieces, by_worth(record.pieces, record.holders, record.messages), room
-        )
-        thinned = record.thinned.union(piece.message for piece in set(record.pieces).difference(kept))
+        kept, chapters, shown, lost = self._thin(list(record.pieces), record.holders.copy(), room)
+        thinned = record.thinned | lost
         return Record(record.start, record.end, tuple(kept), tuple(chapters), shown, thinned, record.thinnings + 1)
 
     def _by_user(self, piece: Piece) -> bool:
         return self.conversation.messages[piece.message].role == "user"
 
-    def _pieces(self, start: int, end: int) -> list[Piece]:
-        found = []
+    def _pieces(self, start: int, end: int, holders: Holders) -> list[Piece]:
+        """Most messages are never taken apart, and many labels are never shown, so both are put off."""
+        conversation, found = self.conversation, []
         for index in range(start, end):
-            if index not in self.carried:
-                parts = parts_of(self.conversation, index)
-                found += [Piece(index, place, len(parts), part) for place, part in enumerate(parts)]
+            if index in self.carried or not is_recorded(conversation, index):
+                continue
+            if (message := conversation.messages[index]).role != "user":
+                found.append(Piece(index, 0, 1, _LABEL_TO_COME))
+            elif stays_whole(message):
+                found.append(Piece(index, 0, 1, Part(message.text.strip(), message.tokens, _IN_ONE_PIECE)))
+            else:
+                found += self._taken_apart(index, holders)
         return found
 
+    def _labelled(self, pieces: list[Piece]) -> list[Piece]:
+        return [
+            Piece(piece.message, 0, 1, parts_of(self.conversation, piece.message)[0])
+            if piece.part is _LABEL_TO_COME
+            else piece
+            for piece in pieces
+        ]
+
+    def _taken_apart(self, index: int, holders: Holders) -> list[Piece]:
+        parts = parts_of(self.conversation, index)
+        holders.add(parts)
+        return [Piece(index, place, len(parts), part) for place, part in enumerate(parts)]
+
     def _thin(
-        self, pieces: Sequence[Piece], ranked: list[Piece], room: int
-    ) -> tuple[list[Piece], list[Chapter], dict[int, str]]:
+        self, pieces: list[Piece], holders: Holders, room: int
+    ) -> tuple[list[Piece], list[Chapter], dict[int, str], set[int]]:
+        """What is kept, as pieces, as one chapter and by message, and the messages that lose something."""
         frame = self._chapter([], first=True)[0].tokens
-        words = _estimate(_words(pieces))
-        spare = room - frame
-        target = max(spare * THINNED, words) if words <= spare * _WORDS_MAY_FILL else spare * THINNED
+        words, spare = _words(pieces), room - frame
+        most = frame + spare * (1 + _WORDS_MAY_FILL) / 2
+        if (tokens := _estimate(words)) <= spare * _WORDS_MAY_FILL:
+            labels = [piece for piece in reversed(pieces) if piece.part.standing is None]
+            kept = sorted(words + that_fit(labels, spare * THINNED - tokens))
+            chapter, shown = self._chapter(kept, first=True)
+            if kept and chapter.tokens <= most:
+                return kept, [chapter], shown, _losers(pieces, kept)
+        apart: list[Piece] = []
+        for piece in pieces:
+            apart += self._taken_apart(piece.message, holders) if piece.part.standing == _IN_ONE_PIECE else (piece,)
+        ranked, target = by_worth(apart, holders), spare * THINNED
         while kept := sorted(that_fit(ranked, target)):
             chapter, shown = self._chapter(kept, first=True)
-            if chapter.tokens <= frame + spare * (1 + _WORDS_MAY_FILL) / 2:
-                return kept, [chapter], shown
+            if chapter.tokens <= most:
+                return kept, [chapter], shown, _losers(apart, kept)
             target *= min(spare * _WORDS_MAY_FILL / (chapter.tokens - frame), 0.9)
-        return [], [], {}
+        return [], [], {}, _losers(apart, [])
 
     def _chapter(self, pieces: Sequence[Piece], first: bool) -> tuple[Chapter, dict[int, str]]:
         conversation, wrapping = self.conversation, self.wrapping
@@ -194,34 +206,9 @@ def _words(pieces: Sequence[Piece]) -> list[Piece]:
 
 def _estimate(pieces: Sequence[Piece]) -> int:
     """A part's estimate already holds its share of the message's framing, which pays for the turn's number."""
-    return sum(piece.part.tokens for piece in pieces)
+    return sum([piece.part.tokens for piece in pieces])
 
 
-def that_fit(ranked: list[Piece], room: float) -> list[Piece]:
-    kept = []
-    for piece in ranked:
-        if (tokens := piece.part.tokens + (piece.of > 1)) <= room:
-            kept.append(piece)
-            room -= tokens
-    return kept
-
-
-def by_worth(pieces: Sequence[Piece], holders: Counter[str], messages: int) -> list[Piece]:
-    """Best first. What a user says once is worth more than what they say all the time, in any language."""
-    rarest = math.log(messages + 1) or 1.0
-    worth: dict[Piece, float] = {}
-    latest = {piece.part.text.strip(): piece for piece in pieces}
-    for _, group in groupby(pieces, attrgetter("message")):
-        own = {}
-        for piece in group:
-            if (standing := piece.part.standing) is not None:
-                counts = sorted([holders[term] for term in piece.part.terms])[:_FRESH_TERMS]
-                fresh = sum([1 - math.log(count) / rarest for count in counts]) / _FRESH_TERMS
-                own[piece] = standing + _FRESH * fresh * fresh
-        best = max(own.values(), default=0)
-        for piece, score in own.items():
-            score = (1 - _SHARED) * score + _SHARED * best + _FIRST * (piece.message == pieces[0].message)
-            score *= (1 + _NEWER * piece.message / (pieces[-1].message + 1)) / (piece.part.tokens + 4) ** _LENGTH_POWER
-            worth[piece] = score if latest[piece.part.text.strip()] is piece else score / 10
-    labels = [piece for piece in reversed(pieces) if piece.part.standing is None]
-    return [*sorted(worth, key=worth.__getitem__, reverse=True), *labels]
+def _losers(pieces: list[Piece], kept: list[Piece]) -> set[int]:
+    staying = set(map(id, kept))
+    return {piece.message for piece in pieces if id(piece) not in staying}

@@ -1,6 +1,7 @@
 """What each dropped message leaves in the record: a user's sentences word for word, and a label for the rest."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from middleware.cuts.costs import FRAMING_TOKENS, LABEL_TOKENS, PASTED_TOKENS
@@ -31,6 +32,8 @@ _LEFT_OUT: dict[Language, dict[Kind, str]] = {
     "zh": {"code": "[代码，{} 行]", "table": "[表格，{} 行]", "log": "[日志，{} 行]", "prose": "[长文，{} 字]"},
 }
 _MEDIA = "[media]"
+#: The standing of a sentence until it is known to stay.
+_UNREAD = -1.0
 
 
 class Part(NamedTuple):
@@ -42,17 +45,27 @@ class Part(NamedTuple):
     terms: tuple[str, ...] = ()
 
 
-def parts_of(conversation: Conversation, index: int) -> tuple[Part, ...]:
+def is_recorded(conversation: Conversation, index: int) -> bool:
     message, speaker = conversation.messages[index], conversation.speaker(index)
+    if speaker != "assistant":
+        return speaker == "user"
     # What is said on the way to a tool call is overtaken by the turn's closing reply.
-    closes = speaker == "assistant" and not (message.content.calls or conversation.is_result(index + 1))
-    if speaker != "user" and not closes:
-        return ()
-    brief = closes and conversation.opens_turn(index + 1) and conversation.messages[index + 1].tokens <= _SHORT_ANSWER
-    if (key := ("record", brief)) not in message.derived:
-        message.derived[key] = _label(conversation, message, brief) if closes else _users(conversation, message)
-    parts: tuple[Part, ...] = message.derived[key]
-    return parts
+    return not (message.content.calls or conversation.is_result(index + 1)) and bool(message.said.strip())
+
+
+def stays_whole(message: Message) -> bool:
+    """Whether a user's message is plain words, of which its parts would leave nothing out."""
+    if message.tokens > PASTED_TOKENS or message.content.media or not message.text.strip():
+        return False
+    return all(span.kind == "prose" for span in spans(message.text.strip()))
+
+
+def parts_of(conversation: Conversation, index: int) -> tuple[Part, ...]:
+    """Of a message that `is_recorded`. A reply has one, its label."""
+    if (message := conversation.messages[index]).role == "user":
+        return _users(conversation, message)
+    brief = conversation.opens_turn(index + 1) and conversation.messages[index + 1].tokens <= _SHORT_ANSWER
+    return _label(conversation, message, brief)
 
 
 def _users(conversation: Conversation, message: Message) -> tuple[Part, ...]:
@@ -60,27 +73,35 @@ def _users(conversation: Conversation, message: Message) -> tuple[Part, ...]:
 
 
 def users_parts(tokenizer: Tokenizer, text: str, total_tokens: int, has_media: bool = False) -> tuple[Part, ...]:
+    parts = unread_parts(tokenizer, text, total_tokens, has_media)
+    return tuple([_read(part) if part.standing == _UNREAD else part for part in parts])
+
+
+def unread_parts(tokenizer: Tokenizer, text: str, total_tokens: int, has_media: bool = False) -> list[Part]:
+    """With no standing or terms yet, which are the dear part."""
     density = total_tokens / max(len(text), 1)
     parts = [Part(f"{_MEDIA} ", 3)] if has_media else []
-    for span in spans(text):
+    found = spans(text)
+    tongue = language(text) if len(found) > 1 or total_tokens > _SMALL_BLOCK else "en"  # only labels need it
+    for span in found:
         tokens = len(span.text) * density
         if span.kind == "prose":
             said = _statements(span.text) if tokens <= PASTED_TOKENS else _framing(tokenizer, span, density)
-            parts += [part if isinstance(part, Part) else _sentence(part, density) for part in said]
+            parts += [part if isinstance(part, Part) else _unread(part, density) for part in said]
         elif tokens <= _SMALL_BLOCK:
             parts.append(Part(span.text, round(tokens), 0, tuple(roots(span.text))))
         else:
-            parts.append(Part(_left_out(span, language(text)) + "\n" * span.text.endswith("\n"), 7))
-    return tuple(_within_the_limit(parts, text))
+            parts.append(Part(_left_out(span, tongue) + "\n" * span.text.endswith("\n"), 7))
+    return _within_the_limit(parts, tongue)
 
 
-def _within_the_limit(parts: list[Part], text: str) -> list[Part]:
+def _within_the_limit(parts: list[Part], tongue: Language) -> list[Part]:
     """A paste in many small blocks is still a paste."""
     if sum(part.tokens for part in parts) <= 2 * PASTED_TOKENS:
         return parts
     head, tail = len(_leading(parts, PASTED_TOKENS // 2)), len(_leading(reversed(parts), PASTED_TOKENS // 2))
     middle = Span("prose", "".join(part.text for part in parts[head : len(parts) - tail]))
-    return [*parts[:head], Part(_left_out(middle, language(text)) + " ", 7), *parts[len(parts) - tail :]]
+    return [*parts[:head], Part(_left_out(middle, tongue) + " ", 7), *parts[len(parts) - tail :]]
 
 
 def _leading(parts: Iterable[Part], room: int) -> list[Part]:
@@ -103,8 +124,12 @@ def _statements(text: str) -> list[str]:
     return found
 
 
-def _sentence(text: str, density: float) -> Part:
-    return Part(text, max(round(len(text) * density), 1), standing(text), tuple(dict.fromkeys(roots(text))))
+def _unread(sentence: str, density: float) -> Part:
+    return Part(sentence, round(len(sentence) * density) or 1, _UNREAD)
+
+
+def _read(part: Part) -> Part:
+    return Part(part.text, part.tokens, standing(part.text), tuple(dict.fromkeys(roots(part.text))))
 
 
 def _framing(tokenizer: Tokenizer, span: Span, density: float) -> list[str | Part]:
@@ -116,7 +141,9 @@ def _framing(tokenizer: Tokenizer, span: Span, density: float) -> list[str | Par
     middle = text[len(head) : len(text) - len(tail)]
     scanned = middle if len(middle) <= _SCANNED else f"{middle[: _SCANNED // 2]}\n{middle[-_SCANNED // 2 :]}"
     short = [said for said in sentences(scanned) if len(said) * density < _LONGEST_SENTENCE / 4]
-    binding = [f"{said.strip()} … " for said in short if standing(said) > CONSTRAINT + 1.4][:_STATEMENTS_IN_A_PASTE]
+    binding = islice(
+        (f"{said.strip()} … " for said in short if standing(said) > CONSTRAINT + 1.4), _STATEMENTS_IN_A_PASTE
+    )
     label = Part(f" {_left_out(Span('prose', middle), language(text))} ", 8)
     return [*sentences(head), label, *binding, *sentences(tail)]
 
@@ -127,8 +154,6 @@ def _left_out(span: Span, tongue: Language) -> str:
 
 def _label(conversation: Conversation, message: Message, answered_briefly: bool) -> tuple[Part, ...]:
     text, tokenizer = message.said.strip(), conversation.tokenizer
-    if not text:
-        return ()
     found = spans(text[:_SCANNED])
     prose = "\n".join([span.text for span in found if span.kind == "prose"]).strip()
     label = " ".join(prose.split()) if message.tokens <= LABEL_TOKENS + 4 else _opening(conversation, prose)
@@ -140,8 +165,8 @@ def _label(conversation: Conversation, message: Message, answered_briefly: bool)
             label += " " + tokenizer.head("; ".join(f"{n}) {head}" for n, head in enumerate(heads, 1)), _OFFER_TOKENS)
         elif prose.endswith(("?", "？")) and (asked := sentences(prose[-300:])[-1].strip()) not in label:
             label += f" {asked}"
-    made = [_left_out(span, language(prose)) for span in found if span.kind != "prose"]
-    label = " ".join([label, *made[:2]]).strip()
+    made = [span for span in found if span.kind != "prose"][:2]
+    label = " ".join([label, *(_left_out(span, language(prose)) for span in made)]).strip()
     return (Part(label, tokenizer.count(label) + 2),)
 
 

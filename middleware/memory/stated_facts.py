@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from middleware.history.conversation import Conversation
-from middleware.memory.record_pieces import parts_of
+from middleware.memory.record_pieces import unread_parts
 from middleware.text.facts import Fact, find_facts
 from middleware.text.standing import corrects, states_a_value
 
@@ -39,11 +39,9 @@ def stated_facts(
         if (speaker := conversation.speaker(index)) not in speakers:
             continue
         message = conversation.messages[index]
-        if (key := ("facts", speaker)) not in message.derived:
-            facts = find_facts(message.said, rules=speaker == "user")
-            facts += _statements(conversation, index, facts) if speaker == "user" else []
-            message.derived[key] = sorted(enumerate(facts), key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]
-        for order, fact in message.derived[key]:
+        facts = find_facts(message.said, rules=speaker == "user")
+        facts += _statements(conversation, index, facts) if speaker == "user" else []
+        for order, fact in sorted(enumerate(facts), key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]:
             found.append(Stated(fact.weight + _SPEAKER_WEIGHT[speaker], index, order, speaker, fact))
     return found
 
@@ -51,7 +49,8 @@ def stated_facts(
 def _statements(conversation: Conversation, index: int, known: list[Fact]) -> list[Fact]:
     """What replaces a fact need not look like one, so corrections and the user's other values are quoted too."""
     found = []
-    for part in parts_of(conversation, index):
+    message = conversation.messages[index]
+    for part in unread_parts(conversation.tokenizer, message.text.strip(), message.tokens):
         if part.standing is None or part.tokens > _LONGEST_STATEMENT or not states_a_value(part.text):
             continue
         quote = " ".join(part.text.split())

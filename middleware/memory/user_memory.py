@@ -1,7 +1,6 @@
 """What is remembered of one user: ranked as the record ranks, and searched as recall searches."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -10,8 +9,8 @@ import numpy as np
 
 from middleware.memory.recall_index import Entry, Indexed, RecallIndex, Scores, passages, searched_terms
 from middleware.memory.recall_ranking import best_first, match, rank
-from middleware.memory.record import Piece, by_worth
 from middleware.memory.record_pieces import Part, users_parts
+from middleware.memory.record_ranking import Holders, Piece, by_worth
 from middleware.memory.user_items import Item
 from middleware.memory.wording import Sentence
 from middleware.text.tokens import Tokenizer
@@ -105,9 +104,11 @@ class Remembered:
         newest_first = best_first(self.weights[:count][::-1], _WEIGHTIEST)
         places = sorted({*(count - 1 - place for place in newest_first), *range(max(count - _LATEST, 0), count)})
         said = [read for place in places if not (read := self.reads[place]).item.by_app]
-        holders = Counter(term for read in said for term in {term for part in read.parts for term in part.terms})
+        holders = Holders()
+        for read in said:
+            holders.add(read.parts)
         pieces = [piece for read in said for piece in _statements(read)]
-        return [*self.written_by_app(0, number), *by_worth(pieces, holders, len(said))]
+        return [*self.written_by_app(0, number), *by_worth(pieces, holders)]
 
     def written_by_app(self, after: int, until: int) -> list[Piece]:
         """Newest first."""

@@ -12,6 +12,7 @@ from middleware.text.sentences import sentences
 from middleware.text.terms import roots
 
 _MAX_SENTENCES = 8
+_TURNS_KEPT = 5
 _ASKS_OF_THE_PAST = Phrases("did (?:i|we|you|my|our)", *each("have|had|was|were", " (?:i|we)"), then=r"\b")
 
 
@@ -22,6 +23,9 @@ class Manner(Enum):
     PLAIN = "says something", 1 / 14
     ASKS = "asks for something", 1 / 10
     REFERS_BACK = "refers back", 1 / 3
+
+    def __init__(self, reason: str, draws: float) -> None:
+        self.reason, self.draws = reason, draws
 
 
 class Sentence(NamedTuple):
@@ -37,14 +41,6 @@ class Wording:
     _said: Sequence[tuple[str, bool]] = ()
     _sentences: list[Sentence] | None = None
 
-    @property
-    def reason(self) -> str:
-        return str(self.manner.value[0])
-
-    @property
-    def draws(self) -> float:
-        return float(self.manner.value[1])
-
     def sentences(self) -> list[Sentence]:
         """Those that hold a term. Of many, the first few and the last few."""
         if self._sentences is None:
@@ -55,13 +51,28 @@ class Wording:
 
 
 def wording_of(conversation: Conversation, turn: int) -> Wording:
-    message = conversation.messages[turn]
-    if conversation.messages[turn - 1].role != "assistant" and conversation.request_at(turn) < turn:
+    """Kept on the message for a few turns, while later requests may look back at it."""
+    message, turns = conversation.messages[turn], conversation.turns
+    if _continues_a_request(conversation, turn):
         return _read(conversation.request(turn))
-    if "wording" not in message.derived:
-        message.derived["wording"] = _read(message.text)
-    wording: Wording = message.derived["wording"]
+    wording: Wording | None = message.derived.get(Wording)
+    if wording is None:
+        wording = _read(message.text)
+        if len(turns) < _TURNS_KEPT or turn >= turns[-_TURNS_KEPT]:
+            message.derived[Wording] = wording
+        if len(turns) > _TURNS_KEPT:
+            conversation.messages[turns[-_TURNS_KEPT - 1]].derived.pop(Wording, None)
+        message.derived[Manner] = wording.manner
     return wording
+
+
+def manner_of(conversation: Conversation, turn: int) -> Manner:
+    manner: Manner | None = conversation.messages[turn].derived.get(Manner)
+    return wording_of(conversation, turn).manner if not manner or _continues_a_request(conversation, turn) else manner
+
+
+def _continues_a_request(conversation: Conversation, turn: int) -> bool:
+    return conversation.messages[turn - 1].role != "assistant" and conversation.request_at(turn) < turn
 
 
 def _read(whole: str) -> Wording:
