@@ -24,7 +24,7 @@ def test_an_index_finds_exactly_the_holders_of_a_term_wherever_it_was_extended(t
     grown = RecallIndex().extended(conversation, 0, cut, False).extended(conversation, cut, len(texts), False)
     for term in terms(" ".join([*WORDS, "absent"])):
         holds = [term in terms(text) for text in texts]
-        scores = grown.scores({term: 1.0})[0]
+        scores = grown.scores({term: 1.0})
         assert (scores > 0).tolist() == holds and grown.holders([term]) == [sum(holds)]
-        assert scores.tolist() == whole.scores({term: 1.0})[0].tolist()
-    assert not grown.scores({})[0].any()
+        assert scores.tolist() == whole.scores({term: 1.0}).tolist()
+    assert not grown.scores({}).any()

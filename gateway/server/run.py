@@ -99,7 +99,8 @@ def _warm_up() -> None:
     """What a request would otherwise load at first use. One that comes meanwhile waits for it."""
     load_tokenizer()
     model_table()
-    importlib.import_module("middleware.memory.recall_ranking")
+    for module in ("made", "record_ranking"):
+        importlib.import_module(f"middleware.memory.{module}")
 
 
 def _announce(services: Services, port: int) -> None:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from middleware.codec import fingerprint
@@ -53,6 +54,7 @@ class Conversation:
     _open_calls: int = 0
     #: The replies since the last other message hold an item, such as reasoning, that the later ones depend on.
     _replies_bound: bool = False
+    _rested: int = 0
 
     @classmethod
     def empty(cls, wire: Wire, tokenizer: Tokenizer, tenant: str) -> "Conversation":
@@ -64,11 +66,30 @@ class Conversation:
             *(self.wire, self.tokenizer, self.chain.copy(), self.links.copy(), self.totals.copy()),
             *(self.messages.copy(), self.lead, self.turns.copy(), self.cuts.copy(), self.results.copy()),
             *(self.essential.copy(), self.client_marked, self.notes.copy(), self.shelf, self.size),
-            *(self.previous, self._open_calls, self._replies_bound),
+            *(self.previous, self._open_calls, self._replies_bound, self._rested),
         )
         for message in messages:
             longer._append(message)
         return longer
+
+    def with_lead(self, system: list[Message]) -> "Conversation":
+        """With as many other system messages in front."""
+        other, old = self.extended(()), self.messages[: self.lead]
+        totals = [0, *accumulate([message.tokens for message in system])]
+        shift = totals[-1] - self.totals[self.lead]
+        other.totals = totals + [total + shift for total in self.totals[self.lead + 1 :]]
+        other.messages[: self.lead] = system
+        if shift or self.essential:
+            other.notes = {}  # the cuts depend on the lead's size, and on whether a later system message repeats it
+        other.size += sum([message.size for message in system]) - sum([message.size for message in old])
+        other.client_marked = any(message.content.marked for message in other.messages)
+        return other
+
+    def rest(self, end: int) -> None:
+        """Saves memory on the messages before position `end`, and changes no result."""
+        if end > self._rested:
+            start, self._rested = max(self._rested, self.lead), end
+            self.size -= sum([message.rest() for message in self.messages[start:end]])
 
     def __len__(self) -> int:
         return len(self.messages)

@@ -159,6 +159,9 @@ class Reader:
         messages: list[Message] = []
         for raw in raws:
             messages += [same[raw]] if raw in same else self._entry(raw, wire, tokenizer)
+        lead, system = held.lead, messages[: held.lead]
+        if same and messages[lead : len(held)] == held.messages[lead:] and all(m.role == "system" for m in system):
+            return held.with_lead(system).extended(messages[len(held) :]), like
         # Another conversation may merely have had the same few messages.
         if 2 * sum([raw in same for raw in raws]) < len(same):
             return conversation.extended(messages), None

@@ -25,6 +25,7 @@ class Block(NamedTuple):
     #: Indexes of the dropped messages that it quotes.
     sources: tuple[int, ...] = ()
     #: Set when the text is sent as several content parts, so that a later block can repeat the first ones.
+    #: `text` may then be empty.
     parts: tuple[str, ...] = ()
 
 

@@ -32,7 +32,7 @@ class Facts(Layer, frozen=True):
         def extend(pool: list[Stated], start: int, end: int) -> list[Stated]:
             return strongest(pool + stated_facts(conversation, start, end, self.speakers), conversation)
 
-        pool: list[Stated] = scene.grown((self.name, self.speakers), list, extend, lambda pool: 600 * len(pool))
+        pool: list[Stated] = scene.grown((self.name, self.speakers), list, extend, lambda pool: 400 * len(pool))
         language = conversation.language(scene.window.start)
         frame = self.frame(scene, language)
         quotes: dict[str, Stated] = {}

@@ -39,26 +39,29 @@ class Quotes:
             entry = index.entries[number]
             if entry.text in self._seen or entry.message in self.replaced or not self._lacks(entry.message, entry.text):
                 continue
-            if (quote := self._quote(number))[1] <= room:
-                self.lines[entry.message, number] = quote
+            if (tokens := self._tokens(number)) <= room:
+                self.lines[entry.message, number] = self._quote(number), tokens
                 self._seen.add(entry.text)
-                room -= quote[1]
-                self.room -= quote[1]
+                room -= tokens
+                self.room -= tokens
             elif (misses := misses + 1) == _MISSES_BEFORE_FULL:
                 break
 
     def add_the_best(self, number: int, most: int) -> None:
         """A small allowance must not lose the best match to lesser ones that are shorter."""
-        if (tokens := self._quote(number)[1]) <= most:
+        if (tokens := self._tokens(number)) <= most:
             self.room = max(self.room, tokens)
             self.add([number], self.room)
 
-    def _quote(self, number: int) -> tuple[str, int]:
-        index, entry = self.index, self.index.entries[number]
-        if (quote := index.quoted.get((number, self.language))) is None:
-            text = entry.text if entry.whole else f"…\n{entry.text}" if "\n" in entry.text else f"…{entry.text}…"
-            quote = index.quoted[number, self.language] = self._line(entry.message, text)
-        return quote
+    def _tokens(self, number: int) -> int:
+        known, key = self.index.quoted, (number, self.language)
+        if (tokens := known.get(key)) is None:
+            tokens = known[key] = self.scene.conversation.tokenizer.count(self._quote(number))
+        return tokens
+
+    def _quote(self, number: int) -> str:
+        message, text, whole = self.index.entries[number]
+        return self._line(message, text if whole else f"…\n{text}" if "\n" in text else f"…{text}…")
 
     def add_whole(self, message: int, overdraft: int) -> bool:
         whole = self.scene.conversation.messages[message]
@@ -84,15 +87,16 @@ class Quotes:
         original = self.scene.conversation.messages[message]
         if 0.8 * original.tokens * len(text) / len(original.text) > room + overdraft - self._overdrawn:
             return False
-        if (quote := self._line(message, text))[1] > room + overdraft - self._overdrawn:
+        quote = self._line(message, text)
+        if (tokens := self.scene.conversation.tokenizer.count(quote)) > room + overdraft - self._overdrawn:
             return False
         for place in own:
             del self.lines[place]
-        self.lines[message, -1] = quote
+        self.lines[message, -1] = quote, tokens
         self.replaced.add(message)
         self.whole.append(message)
-        self._overdrawn += max(quote[1] - room, 0)
-        self.room = max(room - quote[1], 0) if room >= 0 else 0
+        self._overdrawn += max(tokens - room, 0)
+        self.room = max(room - tokens, 0) if room >= 0 else 0
         return True
 
     def _lacks(self, message: int, text: str) -> bool:
@@ -108,10 +112,9 @@ class Quotes:
             return message < scene.window.edge and scene.conversation.is_result(message)  # a stub
         return message >= scene.origin and not scene.shows(message, text)
 
-    def _line(self, message: int, text: str) -> tuple[str, int]:
+    def _line(self, message: int, text: str) -> str:
         conversation = self.scene.conversation
         # A fence or a table's header is only read as one at the start of a line.
         gap = "\n" if text.startswith(("```", "~~~", "|", " ", "\t")) else " "
         label = speaker_label(conversation, message, self.language)
-        quote = line(f"[{conversation.turn_number(message)}] {label}:{gap}{text}")
-        return quote, conversation.tokenizer.count(quote)
+        return line(f"[{conversation.turn_number(message)}] {label}:{gap}{text}")

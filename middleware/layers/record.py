@@ -5,8 +5,6 @@ from middleware.memory.record import Record, Recorder, Wrapping
 
 # A request that needs some of the record's room takes it in steps, so that a tool loop moves the prefix seldom.
 _STEPS = 4
-# The record before the latest cut stays too, for the summary call to repeat.
-_KEPT = 2
 
 
 class RecordLayer(Layer, frozen=True):
@@ -28,13 +26,13 @@ class RecordLayer(Layer, frozen=True):
         ends = (*dict.fromkeys(cut.start for cut in scene.window.cuts if scene.origin < cut.start < start), start)
         # A reply's label depends on the message after it.
         key = (self, room, scene.origin, scene.key(start + 1), hash(ends), tuple(scene.carried))
-        record, block, decision = scene.kept(self.name, key, lambda: self._compose(scene, room, ends), _size, _KEPT)
+        record, block, decision = scene.kept(self.name, key, lambda: self._compose(scene, room, ends), _size)
         if record.tokens > limit:
             step = max(room // _STEPS, 1)
             smaller = limit - limit % step if limit > step else limit
 
             def squeezed() -> tuple[Record, Block | None, Recorded]:
-                return self._shown(self._recorder(scene, room, ends).squeezed(record, smaller))
+                return self._shown(self._recorder(scene, room, ends).thinned(record, smaller))
 
             record, block, decision = scene.kept((self.name, "squeezed"), (key, smaller), squeezed, _size)
         scene.decisions[self.name] = decision
@@ -51,11 +49,7 @@ class RecordLayer(Layer, frozen=True):
             if (held := scene.shelf.get(self.name, key(count))) is not None:
                 record, done = held.value[0], count
                 break
-        recorder = self._recorder(scene, room, ends)
-        if done < len(ends) - 1:
-            record = recorder.extended(record, ends[done:-1])
-            scene.kept(self.name, key(len(ends) - 1), lambda: self._shown(record), _size, _KEPT)
-        return self._shown(recorder.extended(record, ends[-1:]))
+        return self._shown(self._recorder(scene, room, ends).extended(record, ends[done:]))
 
     def _recorder(self, scene: Scene, room: int, ends: tuple[int, ...]) -> Recorder:
         frame = self.frame(scene, scene.conversation.language(ends[0]))
@@ -65,7 +59,7 @@ class RecordLayer(Layer, frozen=True):
     def _shown(self, record: Record) -> tuple[Record, Block | None, Recorded]:
         texts = tuple([chapter.text for chapter in record.chapters])
         decision = Recorded.of(len(texts), record.thinnings, record.start, record.holdings())
-        block = Block(self.name, "\n".join(texts), record.tokens, parts=texts) if texts else None
+        block = Block(self.name, "", record.tokens, parts=texts) if texts else None
         return record, block, decision
 
 

@@ -14,7 +14,7 @@ from middleware.layers.base import Block, Frame, Layer, block_size
 from middleware.layers.needs import Brief, Gathered, KnownUser, Need, Reach, RememberNeed, UserNeed
 from middleware.layers.scene import Scene
 from middleware.memory.record import joined
-from middleware.memory.record_ranking import Piece
+from middleware.memory.record_pieces import Piece
 from middleware.memory.wording import Manner, wording_of
 from middleware.text.language import language
 from middleware.text.quoting import line

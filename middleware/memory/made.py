@@ -149,7 +149,7 @@ def _maybe_versions(conversation: Conversation, index: RecallIndex, message: int
     """Later messages: those in the index that share its rarest words, and the last few, which may not be in it."""
     counts = dict(zip(ordered := sorted(words), index.holders(ordered), strict=True))
     rare = sorted((term for term in ordered if counts[term] > 1), key=counts.__getitem__)[:40]
-    scores = index.scores(dict.fromkeys(rare, 1.0))[0]
+    scores = index.scores(dict.fromkeys(rare, 1.0))
     best = np.argsort(-scores, kind="stable")[:_VERSIONS_COMPARED]
     similar = {index.entries[number].message for number in best[scores[best] > 0.4 * scores.max()].tolist()}
     latest = range(max(len(conversation) - _VERSIONS_COMPARED, index.entries[-1].message + 1), len(conversation))

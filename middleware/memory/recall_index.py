@@ -1,9 +1,9 @@
 """BM25 over the dropped turns of one branch. Extending it at a cut leaves the old index as it was."""
 
-from array import array
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from middleware.history.conversation import Conversation
 from middleware.retrieval import bm25
 from middleware.text.blocks import spans
 from middleware.text.sentences import sentences
-from middleware.text.terms import roots
+from middleware.text.terms import CODE_BYTES, codes, roots
 
 Scores = NDArray[np.float64]
 
@@ -27,6 +27,8 @@ _SMALL_BLOCK = 60
 _CODE_IS_CALLED, _A_TABLE_IS_CALLED = ["code", "script", "代码", "脚本"], ["tabl", "表", "表格"]
 _MAX_INDEXED_CHARACTERS = 2_000_000
 _B = 0.75
+_COST_POWER = 0.1
+_USERS_POWER, _USERS_MOST = 0.5, 2.0
 # Rare words say more about which turn is meant than plain BM25 credits them with.
 _RARITY_POWER = 1.3
 # A posting is one integer: most of the term's hash, an entry's number, and the term's count in that entry.
@@ -41,8 +43,8 @@ class Entry(NamedTuple):
     whole: bool
 
 
-#: An entry, its terms, its rough tokens, and whether a user wrote it.
-Indexed = tuple[Entry, Sequence[str], float, bool]
+#: An entry, the codes of its terms, its rough tokens, and whether a user wrote it.
+Indexed = tuple[Entry, bytes, float, bool]
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class RecallIndex:
     lengths: Scores = field(default_factory=lambda: np.zeros(0))
     #: Rough tokens of each entry, for ranking by value for money.
     costs: Scores = field(default_factory=lambda: np.zeros(0))
-    #: Filled as entries are quoted: the line and its exact tokens, by entry and language.
-    quoted: dict[tuple[int, str], tuple[str, int]] = field(default_factory=dict)
+    #: Filled as entries are quoted: the line's exact tokens, by entry and language.
+    quoted: dict[tuple[int, str], int] = field(default_factory=dict)
     #: For each entry: the place of its message among those indexed, and whether a user wrote it.
     owners: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     by_user: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
@@ -63,7 +65,8 @@ class RecallIndex:
 
     @property
     def size(self) -> int:
-        return self.postings.nbytes + 400 * len(self.entries) + 12 * int(self.costs.sum())
+        copied = sum([sys.getsizeof(entry.text) for entry in self.entries if not entry.whole])
+        return self.postings.nbytes + 220 * len(self.entries) + copied
 
     def extended(self, conversation: Conversation, start: int, end: int, documents_only: bool) -> "RecallIndex":
         return self.with_entries(_entries(conversation, start, end, documents_only))
@@ -79,11 +82,11 @@ class RecallIndex:
         owner = int(self.owners[-1]) if entries else -1
         for entry, terms, tokens, is_users in new:
             owner += not entries or entries[-1].message != entry.message
-            found.append(array("q", map(hash, terms)))
+            found.append(terms)
             entries.append(entry)
             owners.append(owner)
             by_user.append(is_users)
-            lengths.append(len(terms))
+            lengths.append(len(terms) // CODE_BYTES)
             costs.append(tokens)
         numbers = np.arange(len(self.entries), len(entries)).repeat(lengths) << _COUNT_BITS
         added, counts = np.unique(np.frombuffer(b"".join(found), np.int64) & ~_PLACE | numbers, return_counts=True)
@@ -102,41 +105,60 @@ class RecallIndex:
         """The first entry of each message."""
         return np.flatnonzero(np.diff(self.owners, prepend=-1))
 
+    @cached_property
+    def users_weight(self) -> float:
+        """Where replies are much longer than requests, they mostly restate and elaborate what the user said."""
+        users = float(self.costs[self.by_user].sum())
+        ratio = float(self.costs[~self.by_user].sum()) / max(users, 1)
+        return min(max(float(ratio**_USERS_POWER), 1.0), _USERS_MOST)
+
+    @cached_property
+    def worths(self) -> Scores:
+        """What a score is worth in each entry, given its length and its speaker."""
+        return np.where(self.by_user, self.users_weight, 1.0) / (self.costs + 8) ** _COST_POWER
+
     def holders(self, wanted: Iterable[str]) -> list[int]:
         """How many entries hold each term."""
-        return [end - start for start, end in self._spans(wanted)]
+        counts: list[int] = self._spans(wanted)[1].tolist()
+        return counts
 
     def rarity(self, holders: int) -> float:
-        return _rarity(len(self.entries), holders)
+        return float(self._rarities[holders])
 
-    def scores(self, query: dict[str, float]) -> tuple[Scores, float]:
-        """Each entry's score, and what an ordinary entry holding every term would score."""
-        size, lists = len(self.entries), [self.postings[start:end] for start, end in self._spans(query)]
-        holders = list(map(len, lists))
-        weights = [weight * _rarity(size, count) for weight, count in zip(query.values(), holders, strict=True)]
-        if not any(holders):
-            return np.zeros(size), sum(weights)
-        packed = np.concatenate(lists) & _PLACE
-        numbers, counts = packed >> _COUNT_BITS, packed & _MAX_COUNT
-        gains = bm25.gains(counts, self._norms[numbers], np.array(weights).repeat(holders))
-        return np.bincount(numbers, gains, size).astype(np.float64, copy=False), sum(weights)
+    def scores(self, query: dict[str, float]) -> Scores:
+        starts, holders = self._spans(query)
+        numbers, gains = self._gains(starts, holders, self._rarities[holders] * list(query.values()))
+        return np.bincount(numbers, gains, len(self.entries)).astype(np.float64, copy=False)
 
     def scores_of_each(self, queries: Sequence[Sequence[str]]) -> tuple[Scores, Scores]:
-        """Like `scores` with weights of one, as a row for each query. One pass costs a third of one for each."""
-        size, sizes = len(self.entries), list(map(len, queries))
-        lists = [self.postings[start:end] for start, end in self._spans(chain.from_iterable(queries))]
-        holders = list(map(len, lists))
-        weights, rows = np.array([_rarity(size, count) for count in holders]), np.arange(len(sizes)).repeat(sizes)
-        packed = np.concatenate(lists) & _PLACE
-        numbers = packed >> _COUNT_BITS
-        gains = bm25.gains(packed & _MAX_COUNT, self._norms[numbers], weights.repeat(holders))
-        cells = np.bincount(numbers + size * rows.repeat(holders), gains, size * len(sizes))
-        return cells.astype(np.float64, copy=False).reshape(-1, size), np.bincount(rows, weights).astype(np.float64)
+        """A row of scores for each query, and what an ordinary entry holding all its terms would score."""
+        size, rows = len(self.entries), np.array([row for row, terms in enumerate(queries) for _ in terms])
+        starts, holders = self._spans(chain.from_iterable(queries))
+        numbers, gains = self._gains(starts, holders, weights := self._rarities[holders])
+        cells = np.bincount(numbers + (size * rows).repeat(holders), gains, size * len(queries))
+        return cells.astype(np.float64, copy=False).reshape(-1, size), np.bincount(rows, weights).astype(
+            np.float64, copy=False
+        )
 
-    def _spans(self, wanted: Iterable[str]) -> list[list[int]]:
-        bounds = [(code & ~_PLACE, code | _PLACE) for code in map(hash, wanted)]
-        spans: list[list[int]] = self.postings.searchsorted(bounds).tolist()
-        return spans
+    def _spans(self, wanted: Iterable[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Where each term's postings start, and how many there are."""
+        last = np.frombuffer(codes(wanted), np.int64) | _PLACE
+        starts = self.postings.searchsorted(last - _PLACE)
+        return starts, self.postings.searchsorted(last) - starts
+
+    def _gains(
+        self, starts: NDArray[np.int64], holders: NDArray[np.int64], weights: Scores
+    ) -> tuple[NDArray[np.int64], Scores]:
+        """For each posting of these terms, its entry and what it adds to that entry's score."""
+        places = (starts + holders - holders.cumsum()).repeat(holders)
+        packed = self.postings[places + np.arange(len(places))] & _PLACE
+        numbers = packed >> _COUNT_BITS
+        return numbers, bm25.gains(packed & _MAX_COUNT, self._norms[numbers], weights.repeat(holders))
+
+    @cached_property
+    def _rarities(self) -> Scores:
+        """By the number of holders."""
+        return bm25.rarity(len(self.entries), np.arange(len(self.entries) + 1)) ** _RARITY_POWER
 
     @cached_property
     def _norms(self) -> Scores:
@@ -152,7 +174,7 @@ def _entries(conversation: Conversation, start: int, end: int, documents_only: b
         texts = passages(said, len(message.text) / message.tokens, speaker)
         for text in texts:
             # A speaker's name is a term of all that they say.
-            terms, tokens = searched_terms(f"{message.content.name} {text}"), message.tokens * len(text)
+            terms, tokens = codes(searched_terms(f"{message.content.name} {text}")), message.tokens * len(text)
             yield Entry(index, text, len(texts) == 1), terms, tokens / len(message.text), speaker == "user"
 
 
@@ -162,11 +184,6 @@ def searched_terms(text: str) -> list[str]:
     if "\n" in text:
         found += _CODE_IS_CALLED * ("```" in text) + _A_TABLE_IS_CALLED * ("|\n|" in text)
     return found
-
-
-@lru_cache(maxsize=8192)
-def _rarity(entries: int, holders: int) -> float:
-    return float(bm25.rarity(entries, holders) ** _RARITY_POWER)
 
 
 def passages(text: str, characters_a_token: float, speaker: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,9 @@ _BEFORE2, _BEFORE, _AFTER, _AFTER2 = 0.08, 0.15, 0.4, 0.2
 _STRETCH = np.hanning(25) / np.hanning(25).sum()
 _KERNEL = _STRETCH + np.pad([_BEFORE2, _BEFORE, 0, _AFTER, _AFTER2], 10)
 _FEEDBACK_ENTRIES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 4, 20, 0.35
-_COST_POWER = 0.1
 _DENSE_WEIGHT = 0.8
 # A sentence that asks nothing counts for this much beside one that does, and all together for a little more.
 _ASIDE, _TOGETHER = 0.5, 0.15
-_USERS_POWER, _USERS_MOST = 0.5, 2.0
 _FLOOR = 0.03
 _RARE_WORDS = 2.5
 _REPLY = 0.8
@@ -40,12 +39,16 @@ def match(index: RecallIndex, request: Sequence[Sentence]) -> Match:
         return Match(np.zeros(len(index.entries)), 0.0)
     each, wholes = index.scores_of_each([sentence.terms for sentence in request])
     any_asks = any(sentence.asks for sentence in request)
-    weights = np.array([_ASIDE if any_asks and not sentence.asks else 1.0 for sentence in request])
-    shares = np.minimum(each.max(axis=1) / np.minimum(wholes, _RARE_WORDS * index.rarity(1)), 1.0)
-    if not (strength := float((weights * shares).max())):
+    weights = [_ASIDE if any_asks and not sentence.asks else 1.0 for sentence in request]
+    # These few numbers are quicker in Python: a call to numpy costs as much as a short loop.
+    tops, enough = each.max(axis=1).tolist(), _RARE_WORDS * index.rarity(1)
+    shares = [min(top / min(whole, enough), 1.0) for top, whole in zip(tops, wholes.tolist(), strict=True)]
+    if not (strength := max(map(mul, weights, shares))):
         return Match(each[0], 0.0)
-    best, together = (each * weights[:, None]).max(axis=0), each.sum(axis=0)
-    scores = best / best.max() + _TOGETHER / together.max() * together
+    if len(request) == 1:
+        return Match(each[0] / tops[0], strength)
+    best, together = max(map(mul, weights, tops)), each.sum(axis=0)
+    scores = (each * [[weight / best] for weight in weights]).max(axis=0) + _TOGETHER / together.max() * together
     return Match(scores / scores.max(), strength)
 
 
@@ -61,22 +64,23 @@ def rank(
     scores = matched.scores
     if matched.strength and matched.widely:
         asked = {term for sentence in request for term in sentence.terms}
-        if (related := index.scores(_feedback(index, scores, asked))[0]).any():
+        if (related := index.scores(_feedback(index, scores, asked))).any():
             scores = scores + _FEEDBACK_WEIGHT / related.max() * related
     if similarities is not None:
         scores = scores + _DENSE_WEIGHT * _standing_out(similarities)
     if latest:
         scores = scores + (0.3 if matched.strength else 1.0) * np.exp(-np.arange(len(scores))[::-1] / 3)
-    half, by_message = len(_KERNEL) // 2, np.maximum.reduceat(scores, index.starts)
-    around = np.convolve(by_message, _KERNEL)[half : half + len(by_message)]
-    users_weight = _users_weight(index)
-    # A request is often all that names what its reply holds: "the estimate for my bicycle".
-    around[1:] += _REPLY * (users_weight - 1) * by_message[:-1] * index.by_user[index.starts[:-1]]
-    # Of a long neighbour, it is the opening that answers.
-    nearby = around[index.owners] * 0.3
-    nearby[index.starts] = around
-    ranking = (scores + nearby) / (index.costs + 8) ** _COST_POWER
-    ranking[index.by_user] *= users_weight
+    half, in_passages = len(_KERNEL) // 2, len(index.starts) < len(scores)
+    by_message = np.maximum.reduceat(scores, index.starts) if in_passages else scores
+    nearby = around = np.convolve(by_message, _KERNEL)[half:-half]
+    if index.users_weight > 1:
+        # A request is often all that names what its reply holds: "the estimate for my bicycle".
+        around[1:] += _REPLY * (index.users_weight - 1) * by_message[:-1] * index.by_user[index.starts[:-1]]
+    if in_passages:
+        # Of a long neighbour, it is the opening that answers.
+        nearby = around[index.owners] * 0.3
+        nearby[index.starts] = around
+    ranking = (scores + nearby) * index.worths
     above_the_floor = int(np.count_nonzero(ranking > _FLOOR * ranking.max()))
     return best_first(ranking, min(above_the_floor, most or above_the_floor))
 
@@ -84,7 +88,7 @@ def rank(
 def best_first(scores: Scores, count: int) -> list[int]:
     """The places of the `count` highest, the earlier of equals first. Sorting them all would be the dear step."""
     if not 0 < count < len(scores) // 8:
-        order = np.argsort(-scores, kind="stable")
+        order = (-scores).argsort(kind="stable")
     else:
         among = np.flatnonzero(scores > 0)
         if len(among) >= count:  # partitioning is slow among many equal values
@@ -94,15 +98,6 @@ def best_first(scores: Scores, count: int) -> list[int]:
         order = among[np.argsort(-scores[among], kind="stable")]
     places: list[int] = order[:count].tolist()
     return places
-
-
-def _users_weight(index: RecallIndex) -> float:
-    """Where replies are much longer than requests, they mostly restate and elaborate what the user said."""
-    if index.by_user.all():
-        return 1.0  # as in a user's memory, where the product below is large enough to wake BLAS's threads
-    users = float(index.costs @ index.by_user)
-    ratio = (float(index.costs.sum()) - users) / max(users, 1)
-    return min(max(float(ratio**_USERS_POWER), 1.0), _USERS_MOST)
 
 
 def _feedback(index: RecallIndex, scores: Scores, asked: set[str]) -> dict[str, float]:

@@ -5,25 +5,27 @@ thinning is many cuts away. The record is a function of the history and its cuts
 """
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from middleware.cuts.costs import THINNED
 from middleware.history.conversation import Conversation
-from middleware.memory.record_pieces import Part, is_recorded, parts_of, stays_whole
-from middleware.memory.record_ranking import Holders, Piece, by_worth, that_fit
+from middleware.memory.record_pieces import Part, Piece, is_recorded, parts_of, stays_whole
 from middleware.text.quoting import line
+
+if TYPE_CHECKING:  # it needs numpy, which is slow to import, so it is loaded after start-up
+    from middleware.memory.record_ranking import Holders
 
 _REPLY, _GAP = "→", "…"
 # Labels go first, and while any go the user's words may fill this much.
 _WORDS_MAY_FILL = 0.85
 #: The standing of a whole message, which is ranked only once it is taken apart.
 _IN_ONE_PIECE = -math.inf
-_LABEL_TO_COME = Part("", 0)
 
 
 class Holding(StrEnum):
@@ -61,7 +63,9 @@ class Record:
     #: The messages that have lost something to thinning.
     thinned: frozenset[int] = frozenset()
     thinnings: int = 0
-    holders: Holders = field(default_factory=Holders)
+    holders: "Holders | None" = None
+    #: Those whose terms `holders` has yet to count.
+    uncounted: tuple[Piece, ...] = ()
 
     @property
     def tokens(self) -> int:
@@ -80,7 +84,11 @@ class Record:
 
     @property
     def size(self) -> int:
-        return 300 * len(self.pieces) + 14 * self.tokens + 40 * len(self.holders.counts) + 60 * len(self.thinned)
+        texts = sum([sys.getsizeof(chapter.text) for chapter in self.chapters])
+        terms = sum([len(piece.part.terms) for piece in self.pieces]) + (
+            self.holders.tallies.nbytes if self.holders else 0
+        )
+        return 2 * texts + terms + 300 * len(self.pieces) + 60 * len(self.thinned)
 
 
 @dataclass(slots=True)
@@ -93,90 +101,82 @@ class Recorder:
 
     def extended(self, record: Record, ends: Iterable[int]) -> Record:
         """`record` with a chapter for the cut at each of `ends`."""
-        pieces, chapters, shown = list(record.pieces), list(record.chapters), dict(record.shown)
-        holders, thinned = record.holders.copy(), set(record.thinned)
-        thinnings, start = record.thinnings, record.end
         for end in ends:
-            new = self._pieces(start, end, holders)
-            start, left = end, self.room - sum([chapter.tokens for chapter in chapters])
-            # Labels would only bring the next thinning nearer, once that is sure to cost some of the user's words.
-            if thinnings and _estimate(_words(pieces + new)) > self.room * THINNED:
-                thinned.update([piece.message for piece in new if not self._by_user(piece)])
-                new = [piece for piece in new if self._by_user(piece)]
-            new = self._labelled(new)
-            pieces += new
-            if new and _estimate(new) <= 2 * left:
-                chapter, added = self._chapter(new, first=not chapters)
-                if chapter.tokens <= left:
-                    chapters.append(chapter)
-                    shown |= added
-                    continue
-            if new:
-                pieces, chapters, shown, lost = self._thin(pieces, holders, self.room)
-                thinned, thinnings = thinned | lost, thinnings + 1
-        return Record(
-            record.start, start, tuple(pieces), tuple(chapters), shown, frozenset(thinned), thinnings, holders
-        )
+            record = self._with_chapter(record, end)
+        return record
 
-    def squeezed(self, record: Record, room: int) -> Record:
-        """For one request whose own messages need some of the record's room."""
-        kept, chapters, shown, lost = self._thin(list(record.pieces), record.holders.copy(), room)
-        thinned = record.thinned | lost
-        return Record(record.start, record.end, tuple(kept), tuple(chapters), shown, thinned, record.thinnings + 1)
-
-    def _by_user(self, piece: Piece) -> bool:
-        return self.conversation.messages[piece.message].role == "user"
-
-    def _pieces(self, start: int, end: int, holders: Holders) -> list[Piece]:
-        """Most messages are never taken apart, and many labels are never shown, so both are put off."""
-        conversation, found = self.conversation, []
-        for index in range(start, end):
-            if index in self.carried or not is_recorded(conversation, index):
-                continue
-            if (message := conversation.messages[index]).role != "user":
-                found.append(Piece(index, 0, 1, _LABEL_TO_COME))
-            elif stays_whole(message):
-                found.append(Piece(index, 0, 1, Part(message.text.strip(), message.tokens, _IN_ONE_PIECE)))
-            else:
-                found += self._taken_apart(index, holders)
-        return found
-
-    def _labelled(self, pieces: list[Piece]) -> list[Piece]:
-        return [
-            Piece(piece.message, 0, 1, parts_of(self.conversation, piece.message)[0])
-            if piece.part is _LABEL_TO_COME
-            else piece
-            for piece in pieces
-        ]
-
-    def _taken_apart(self, index: int, holders: Holders) -> list[Piece]:
-        parts = parts_of(self.conversation, index)
-        holders.add(parts)
-        return [Piece(index, place, len(parts), part) for place, part in enumerate(parts)]
-
-    def _thin(
-        self, pieces: list[Piece], holders: Holders, room: int
-    ) -> tuple[list[Piece], list[Chapter], dict[int, str], set[int]]:
-        """What is kept, as pieces, as one chapter and by message, and the messages that lose something."""
+    def thinned(self, record: Record, room: int) -> Record:
+        """As one chapter, well within `room`."""
         frame = self._chapter([], first=True)[0].tokens
-        words, spare = _words(pieces), room - frame
+        pieces, words, spare = record.pieces, _words(record.pieces), room - frame
         most = frame + spare * (1 + _WORDS_MAY_FILL) / 2
         if (tokens := _estimate(words)) <= spare * _WORDS_MAY_FILL:
             labels = [piece for piece in reversed(pieces) if piece.part.standing is None]
-            kept = sorted(words + that_fit(labels, spare * THINNED - tokens))
-            chapter, shown = self._chapter(kept, first=True)
-            if kept and chapter.tokens <= most:
-                return kept, [chapter], shown, _losers(pieces, kept)
-        apart: list[Piece] = []
-        for piece in pieces:
-            apart += self._taken_apart(piece.message, holders) if piece.part.standing == _IN_ONE_PIECE else (piece,)
-        ranked, target = by_worth(apart, holders), spare * THINNED
-        while kept := sorted(that_fit(ranked, target)):
-            chapter, shown = self._chapter(kept, first=True)
-            if chapter.tokens <= most:
-                return kept, [chapter], shown, _losers(apart, kept)
-            target *= min(spare * _WORDS_MAY_FILL / (chapter.tokens - frame), 0.9)
-        return [], [], {}, _losers(apart, [])
+            kept = sorted(words + _that_fit(labels, spare * THINNED - tokens))
+            if kept and (made := self._keeping(record, kept)).tokens <= most:
+                return made
+        from middleware.memory.record_ranking import by_worth
+
+        record = self._taken_apart(record)
+        assert record.holders is not None
+        ranked, target = by_worth(record.pieces, record.holders), spare * THINNED
+        while (made := self._keeping(record, sorted(_that_fit(ranked, target)))).pieces and made.tokens > most:
+            target *= min(spare * _WORDS_MAY_FILL / (made.tokens - frame), 0.9)
+        return made
+
+    def _with_chapter(self, record: Record, end: int) -> Record:
+        conversation, lost = self.conversation, record.thinned
+        indexes = [i for i in range(record.end, end) if i not in self.carried and is_recorded(conversation, i)]
+        replies = [index for index in indexes if conversation.messages[index].role != "user"]
+        new = self._pieces([index for index in indexes if conversation.messages[index].role == "user"])
+        uncounted = (*record.uncounted, *[piece for piece in new if piece.part.terms])
+        # Labels would only bring the next thinning nearer, once that is sure to cost some of the user's words.
+        if record.thinnings and _estimate(_words([*record.pieces, *new])) > self.room * THINNED:
+            lost = lost.union(replies)
+        else:
+            new = sorted(new + self._pieces(replies))
+        record = replace(record, end=end, pieces=(*record.pieces, *new), thinned=lost, uncounted=uncounted)
+        if not new:
+            return record
+        if _estimate(new) <= 2 * (left := self.room - record.tokens):
+            chapter, shown = self._chapter(new, first=not record.chapters)
+            if chapter.tokens <= left:
+                return replace(record, chapters=(*record.chapters, chapter), shown=record.shown | shown)
+        return self.thinned(record, self.room)
+
+    def _pieces(self, indexes: Iterable[int]) -> list[Piece]:
+        """Reading sentences is the dear step, and most records never have to choose among them."""
+        found = []
+        for index in indexes:
+            if (message := self.conversation.messages[index]).role == "user" and stays_whole(message):
+                found.append(Piece(index, 0, 1, Part(message.text.strip(), message.tokens, _IN_ONE_PIECE)))
+            else:
+                found += self._parts(index)
+        return found
+
+    def _parts(self, index: int) -> list[Piece]:
+        parts = parts_of(self.conversation, index)
+        return [Piece(index, place, len(parts), part) for place, part in enumerate(parts)]
+
+    def _taken_apart(self, record: Record) -> Record:
+        from middleware.memory.record_ranking import Holders
+
+        pieces, uncounted = [], list(record.uncounted)
+        for piece in record.pieces:
+            if piece.part.standing == _IN_ONE_PIECE:
+                pieces += (parts := self._parts(piece.message))
+                uncounted += parts
+            else:
+                pieces.append(piece)
+        messages = ([piece.part for piece in own] for _, own in groupby(uncounted, attrgetter("message")))
+        return replace(record, pieces=tuple(pieces), holders=(record.holders or Holders()).plus(messages), uncounted=())
+
+    def _keeping(self, record: Record, kept: list[Piece]) -> Record:
+        chapter, shown = self._chapter(kept, first=True)
+        staying = set(map(id, kept))
+        lost = record.thinned.union([piece.message for piece in record.pieces if id(piece) not in staying])
+        chapters, thinnings = (chapter,) if kept else (), record.thinnings + 1
+        return replace(record, pieces=tuple(kept), chapters=chapters, shown=shown, thinned=lost, thinnings=thinnings)
 
     def _chapter(self, pieces: Sequence[Piece], first: bool) -> tuple[Chapter, dict[int, str]]:
         conversation, wrapping = self.conversation, self.wrapping
@@ -209,6 +209,10 @@ def _estimate(pieces: Sequence[Piece]) -> int:
     return sum([piece.part.tokens for piece in pieces])
 
 
-def _losers(pieces: list[Piece], kept: list[Piece]) -> set[int]:
-    staying = set(map(id, kept))
-    return {piece.message for piece in pieces if id(piece) not in staying}
+def _that_fit(ranked: list[Piece], room: float) -> list[Piece]:
+    kept = []
+    for piece in ranked:
+        if (tokens := piece.part.tokens + (piece.of > 1)) <= room:
+            kept.append(piece)
+            room -= tokens
+    return kept

@@ -10,7 +10,7 @@ from middleware.text.blocks import Kind, Span, list_items, spans
 from middleware.text.language import Language, language
 from middleware.text.sentences import sentences
 from middleware.text.standing import CONSTRAINT, standing
-from middleware.text.terms import roots
+from middleware.text.terms import codes, roots
 from middleware.text.tokens import Tokenizer
 from middleware.wire.message import Message
 
@@ -42,7 +42,16 @@ class Part(NamedTuple):
     tokens: int
     #: None for a label, which is not the user's own words.
     standing: float | None = None
-    terms: tuple[str, ...] = ()
+    #: As `codes`.
+    terms: bytes = b""
+
+
+class Piece(NamedTuple):
+    message: int
+    #: Its place among the `of` parts of its message.
+    place: int
+    of: int
+    part: Part
 
 
 def is_recorded(conversation: Conversation, index: int) -> bool:
@@ -89,7 +98,7 @@ def unread_parts(tokenizer: Tokenizer, text: str, total_tokens: int, has_media: 
             said = _statements(span.text) if tokens <= PASTED_TOKENS else _framing(tokenizer, span, density)
             parts += [part if isinstance(part, Part) else _unread(part, density) for part in said]
         elif tokens <= _SMALL_BLOCK:
-            parts.append(Part(span.text, round(tokens), 0, tuple(roots(span.text))))
+            parts.append(Part(span.text, round(tokens), 0, codes(roots(span.text))))
         else:
             parts.append(Part(_left_out(span, tongue) + "\n" * span.text.endswith("\n"), 7))
     return _within_the_limit(parts, tongue)
@@ -129,7 +138,7 @@ def _unread(sentence: str, density: float) -> Part:
 
 
 def _read(part: Part) -> Part:
-    return Part(part.text, part.tokens, standing(part.text), tuple(dict.fromkeys(roots(part.text))))
+    return Part(part.text, part.tokens, standing(part.text), codes(set(roots(part.text))))
 
 
 def _framing(tokenizer: Tokenizer, span: Span, density: float) -> list[str | Part]:

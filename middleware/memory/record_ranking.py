@@ -1,74 +1,79 @@
 """Which of the user's sentences stay when not all fit."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
 from typing import NamedTuple
 
-from middleware.memory.record_pieces import Part
+import numpy as np
+from numpy.typing import NDArray
+
+from middleware.memory.record_pieces import Part, Piece
+from middleware.text.terms import CODE_BYTES
+
+Integers = NDArray[np.int64]
 
 _FRESH, _FRESH_TERMS = 5.0, 5
 _SHARED = 0.1
 _FIRST = 2.0
 _LENGTH_POWER = 0.4
 _NEWER = 0.15
+_REPEATED = 0.1
+# The low bits of a term's code give way to a message's number, or hold a count.
+_LOW_BITS = 20
+_LOW = (1 << _LOW_BITS) - 1
 
 
-class Piece(NamedTuple):
-    message: int
-    #: Its place among the `of` parts of its message.
-    place: int
-    of: int
-    part: Part
+class Holders(NamedTuple):
+    """For each term, how many of the user's messages hold it."""
 
-
-@dataclass(slots=True)
-class Holders:
-    #: For each term, how many of the user's messages hold it.
-    counts: Counter[str] = field(default_factory=Counter)
+    #: Sorted: most of each term's code, and its count. A Counter of strings would outweigh the conversation.
+    tallies: Integers = np.zeros(0, np.int64)
     messages: int = 0
 
-    def add(self, parts: Iterable[Part]) -> None:
-        if said := set[str]().union(*[part.terms for part in parts]):
-            self.counts.update(said)
-            self.messages += 1
+    def plus(self, messages: Iterable[Iterable[Part]]) -> "Holders":
+        said = [terms for parts in messages if (terms := b"".join([part.terms for part in parts]))]
+        if not said:
+            return self
+        numbers = np.arange(len(said)).repeat([len(terms) // CODE_BYTES for terms in said])
+        held = np.sort(_codes(said) | numbers)
+        codes, counts = np.unique(held[np.diff(held, prepend=0) != 0] & ~_LOW, return_counts=True)
+        places, tallies = self.tallies.searchsorted(codes), np.append(self.tallies, 0)
+        known = tallies[places] & ~_LOW == codes
+        tallies[places[known]] += counts[known]
+        return Holders(np.insert(tallies[:-1], places[~known], (codes + counts)[~known]), self.messages + len(said))
 
-    def copy(self) -> "Holders":
-        return Holders(self.counts.copy(), self.messages)
+    def of(self, codes: Integers) -> Integers:
+        return self.tallies[self.tallies.searchsorted(codes)] & _LOW
 
 
 def by_worth(pieces: Sequence[Piece], holders: Holders) -> list[Piece]:
-    """Best first. What a user says once is worth more than what they say all the time, in any language."""
-    rarest, count_of = math.log(holders.messages + 1) or 1.0, holders.counts.__getitem__
-    latest = {piece.part.text.strip(): piece for piece in pieces}
-    words, labels, worths = [], [], []
-    for message, group in groupby(pieces, attrgetter("message")):
-        own = []
-        for piece in group:
-            if (standing := piece.part.standing) is None:
-                labels.append(piece)
-                continue
-            counts = sorted(map(count_of, piece.part.terms))[:_FRESH_TERMS]
-            fresh = (len(counts) - math.log(math.prod(counts)) / rarest) / _FRESH_TERMS
-            own.append((standing + _FRESH * fresh * fresh, piece))
-        if not own:
-            continue
-        shared = _SHARED * max(own)[0] + _FIRST * (message == pieces[0].message)
-        newer = 1 + _NEWER * message / (pieces[-1].message + 1)
-        for score, piece in own:
-            worth = ((1 - _SHARED) * score + shared) * newer / (piece.part.tokens + 4) ** _LENGTH_POWER
-            worths.append(worth if latest[piece.part.text.strip()] is piece else worth / 10)
-            words.append(piece)
-    return [words[at] for at in sorted(range(len(words)), key=worths.__getitem__, reverse=True)] + labels[::-1]
+    """Best first, and then the labels, newest first."""
+    words = [piece for piece in pieces if piece.part.standing is not None]
+    labels = [piece for piece in reversed(pieces) if piece.part.standing is None]
+    if not words:
+        return labels
+    texts, tokens, standings, terms = zip(*[piece.part for piece in words], strict=True)
+    messages = np.array([piece.message for piece in words])
+    own = np.array(standings) + _FRESH * _freshness(terms, holders) ** 2
+    opens = np.diff(messages, prepend=-1) != 0
+    best = np.maximum.reduceat(own, np.flatnonzero(opens))[opens.cumsum() - 1]
+    worth = (1 - _SHARED) * own + _SHARED * best + _FIRST * (messages == pieces[0].message)
+    worth *= (1 + _NEWER * messages / (pieces[-1].message + 1)) / (np.array(tokens) + 4) ** _LENGTH_POWER
+    said_again = np.full(len(words), True)
+    said_again[list(dict(zip(map(str.strip, texts), range(len(words)), strict=True)).values())] = False
+    worth[said_again] *= _REPEATED
+    return [*map(words.__getitem__, np.argsort(-worth, kind="stable").tolist()), *labels]
 
 
-def that_fit(ranked: list[Piece], room: float) -> list[Piece]:
-    kept = []
-    for piece in ranked:
-        if (tokens := piece.part.tokens + (piece.of > 1)) <= room:
-            kept.append(piece)
-            room -= tokens
-    return kept
+def _freshness(terms: Sequence[bytes], holders: Holders) -> NDArray[np.float64]:
+    """From 0 to 1, by a part's rarest terms. What a user says once is worth more than what they say all the time."""
+    sizes = np.array(list(map(len, terms))) // CODE_BYTES
+    owners = np.arange(len(terms)).repeat(sizes)
+    counts = np.sort(owners << _LOW_BITS | holders.of(_codes(terms))) & _LOW
+    rarest = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners] < _FRESH_TERMS
+    rarity = 1 - np.log(counts[rarest]) / (math.log(holders.messages + 1) or 1.0)
+    return np.bincount(owners[rarest], rarity, len(terms)) / _FRESH_TERMS
+
+
+def _codes(terms: Sequence[bytes]) -> Integers:
+    return np.frombuffer(b"".join(terms), np.int64) & ~_LOW

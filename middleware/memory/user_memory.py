@@ -9,10 +9,11 @@ import numpy as np
 
 from middleware.memory.recall_index import Entry, Indexed, RecallIndex, Scores, passages, searched_terms
 from middleware.memory.recall_ranking import best_first, match, rank
-from middleware.memory.record_pieces import Part, users_parts
-from middleware.memory.record_ranking import Holders, Piece, by_worth
+from middleware.memory.record_pieces import Part, Piece, users_parts
+from middleware.memory.record_ranking import Holders, by_worth
 from middleware.memory.user_items import Item
 from middleware.memory.wording import Sentence
+from middleware.text.terms import CODE_BYTES, codes
 from middleware.text.tokens import Tokenizer
 
 # Only so many items compete for the opening, so that its cost does not grow with the memory.
@@ -39,7 +40,7 @@ class Read:
             for passage in passages(text, 1 / density, "user"):
                 if passage not in kept:
                     pasted.append(
-                        Part(f"\n{passage}\n", round(len(passage) * density), 0, tuple(searched_terms(passage)))
+                        Part(f"\n{passage}\n", round(len(passage) * density), 0, codes(searched_terms(passage)))
                     )
         return cls(item, parts, tuple(pasted))
 
@@ -49,7 +50,7 @@ class Read:
 
     @property
     def weight(self) -> float:
-        return max([(part.standing or 0) + min(len(part.terms), 4) / 4 for part in self.parts], default=0)
+        return max([(part.standing or 0) + min(len(part.terms) // CODE_BYTES, 4) / 4 for part in self.parts], default=0)
 
     def piece(self, place: int) -> Piece:
         return Piece(self.item.number, place, len(self.parts), (*self.parts, *self.pasted)[place])
@@ -104,9 +105,7 @@ class Remembered:
         newest_first = best_first(self.weights[:count][::-1], _WEIGHTIEST)
         places = sorted({*(count - 1 - place for place in newest_first), *range(max(count - _LATEST, 0), count)})
         said = [read for place in places if not (read := self.reads[place]).item.by_app]
-        holders = Holders()
-        for read in said:
-            holders.add(read.parts)
+        holders = Holders().plus(read.parts for read in said)
         pieces = [piece for read in said for piece in _statements(read)]
         return [*self.written_by_app(0, number), *by_worth(pieces, holders)]
 

@@ -19,7 +19,7 @@ from middleware.rewrite.plan import JSON_REMINDER, Plan, carried
 from middleware.rewrite.prompt import Prompt
 from middleware.rewrite.savings import lasting_shape
 from middleware.wire.base import SEPARATOR
-from middleware.wire.message import Message
+from middleware.wire.message import Bulky, Message
 
 # With tools on offer, this turn's additions leave room for the loop that may follow.
 _TOOL_LOOP_SHARE = 0.15
@@ -162,7 +162,8 @@ def _attach(plan: Plan, prompt: Prompt, index: int, blocks: list[Block], after: 
         else:
             text = SEPARATOR.join(block.text for block in blocks)
             data = wire.with_text(host.data(), *(("", text) if after else (text, "")))
-        return reduce.edited(conversation, data, host.tokens + sum(block.tokens for block in blocks)), record_end
+        message = reduce.edited(conversation, data, host.tokens + sum(block.tokens for block in blocks))
+        return Bulky(message, wire.read) if growing else message, record_end
 
     slot, key = ("host", host.role), (host.id, conversation.wire, after, *blocks)
     message, record_end = plan.scene.kept(slot, key, merged, lambda made: made[0].size) if remember else merged()
@@ -175,7 +176,12 @@ def _memory_shape(plan: Plan, prompt: Prompt, host: int, blocks: list[Block]) ->
     conversation = plan.request.conversation
 
     def compute() -> str:
-        shape = ":" + fingerprint(*(block.text.encode("utf-8", "replace") for block in blocks))[:6].hex()
+        shape = (
+            ":"
+            + fingerprint(*[(block.text or "\n".join(block.parts)).encode("utf-8", "replace") for block in blocks])[
+                :6
+            ].hex()
+        )
         before = [index for index in prompt.carried if index <= host]
         tokens = sum(conversation.messages[index].tokens for index in before)
         opening = [conversation.messages[index].digest for index in before]
@@ -222,7 +228,7 @@ def opening(plan: Plan, end: int, summary: Summary | None) -> Prompt | None:
         carried=carried(request, policy.pinned, window.start),
         decisions={},
         quoted={},
-        other_shelf=scene.shelf.copy(),
+        other_shelf=plan.shelf_before.copy(),
     )
     memory = tuple(item for item in plan.shares if item[0].place == "memory")
     instruction = "" if plan.mode.instruction_per_turn else plan.instruction

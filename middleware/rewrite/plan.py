@@ -12,6 +12,7 @@ from middleware.cuts.planner import place_window, policy_for
 from middleware.cuts.policy import Policy, Room
 from middleware.cuts.window import Window
 from middleware.history.request import Request
+from middleware.history.shelf import Shelf
 from middleware.layers.base import JOIN_TOKENS, Layer
 from middleware.layers.decisions import Searched, Skipped
 from middleware.layers.facts import Facts
@@ -25,6 +26,7 @@ JSON_REMINDER = "Reply in JSON."
 CLEARED = "cleared at a topic switch"
 _FACTS_AFTER_CLEARING = Facts(limit=300, floor=160)
 _FIRST_MESSAGE = Pins(first=1)
+_EMPTY_SHELF = Shelf()
 _UNLIMITED = 1 << 40
 # Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
 _ROOM_STEP = 32
@@ -64,6 +66,8 @@ class Plan:
     needs_json_reminder: bool = False
     #: What the layers ask for, now that the cut is known.
     needs: tuple[Need, ...] = ()
+    #: The conversation's shelf as the previous request left it.
+    shelf_before: Shelf = _EMPTY_SHELF
 
     def given(self, gathered: Gathered) -> "Plan":
         return self if gathered is self.scene.gathered else replace(self, scene=replace(self.scene, gathered=gathered))
@@ -116,8 +120,10 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         kept = head.carried if head else carried(request, policy.pinned, window.start)
     known = (terms.compares_meaning, terms.client_trims, {layer.name: tokens for layer, tokens in shares}, room)
     scene = Scene(conversation, window, gathered, terms.prices, derived, kept, *known)
+    shelf = conversation.shelf.copy()
+    conversation.rest(window.start)
     needs = tuple([need for layer, tokens in shares for need in layer.needs(scene, tokens)])
-    return Plan(request, mode, terms, budget, scene, policy, shares, instruction, needs_json_reminder, needs)
+    return Plan(request, mode, terms, budget, scene, policy, shares, instruction, needs_json_reminder, needs, shelf)
 
 
 @lru_cache(maxsize=512)

@@ -3,7 +3,8 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.resources import files
 from itertools import filterfalse
@@ -27,6 +28,7 @@ _TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
 _WIDE_MARKS = [(mark, unicodedata.normalize("NFKC", mark)) for mark in "，？！：；（）"]
 _MAX_STEMS = 30_000
 _ROOT_LETTERS = 6
+CODE_BYTES = 8
 
 _STOP_WORDS = """
 a about after again all also am an and any are aren as at be because been before being both but by can
@@ -61,6 +63,11 @@ def terms(text: str) -> list[str]:
 def roots(text: str) -> list[str]:
     """Terms cut short, which serves as stemming for the languages that have no stemmer here."""
     return _terms(text, _root)
+
+
+def codes(found: Iterable[str]) -> bytes:
+    """Terms as packed hashes, which take a tenth of the memory. They hold only within one process."""
+    return array("q", list(map(hash, found))).tobytes()
 
 
 def _terms(text: str, term_of: Callable[[bytes], str]) -> list[str]:

@@ -1,7 +1,10 @@
 """One message, whatever wire format it came in."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from json.encoder import encode_basestring, encode_basestring_ascii
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -65,7 +68,7 @@ class Content:
 class Message:
     """The bytes that came, and a read-only view of them."""
 
-    raw: bytes
+    _raw: "bytes | _Frame"
     content: Content
     role: Role
     text: str
@@ -85,6 +88,26 @@ class Message:
         return cls(raw, content, content.role, content.text, tokens, fingerprint(raw), digest)
 
     @property
+    def raw(self) -> bytes:
+        raw = self._raw
+        return raw if isinstance(raw, bytes) else raw.head + raw.encode(self.text) + raw.tail
+
+    def rest(self) -> int:
+        """Once it is out of the prompt, its bytes give way to a frame around its text. Returns the memory saved."""
+        raw = self._raw
+        if isinstance(raw, bytes) and len(raw) > _WORTH_A_FRAME and self.text:
+            before = self.size
+            for encode in (_plain, _escaped):
+                head, text, tail = raw.partition(encode(self.text))
+                if text:
+                    shared = len(head) + len(tail) < _WORTH_A_FRAME
+                    self._raw = (_shared_frame if shared else _Frame)(head, encode, tail)
+                    # A fresh copy lacks the UTF-8 form that counting has left attached to the string.
+                    self.text = self.content.text = self.text[:1] + self.text[1:]
+                    return before - self.size
+        return 0
+
+    @property
     def said(self) -> str:
         """The text less a reply's reasoning."""
         return without_reasoning(self.text) if self.role == "assistant" else self.text
@@ -102,12 +125,53 @@ class Message:
     @property
     def size(self) -> int:
         """Bytes of memory, with room for what is derived later."""
-        content = self.content
+        content, raw = self.content, self._raw
+        size = len(raw) if isinstance(raw, bytes) else len(raw.head) + len(raw.tail)
         if content.calls or content.results or content.media or content.hidden:
-            return 3 * len(self.raw) + sys.getsizeof(self.text) + 1800
-        return len(self.raw) + sys.getsizeof(self.text) + 800
+            return 2 * (size + sys.getsizeof(self.text)) + 1800
+        return size + sys.getsizeof(self.text) + 950
 
 
+class Bulky(Message):
+    """A long message of the gateway's own that is sent often and seldom read, so only its bytes are kept."""
+
+    __slots__ = ("_read",)
+
+    def __init__(self, whole: Message, read: Callable[[Json], Content]) -> None:
+        self._raw, self._read, self.derived = whole.raw, read, {}
+        self.role, self.tokens, self.id, self.digest = whole.role, whole.tokens, whole.id, whole.digest
+
+    @property
+    def content(self) -> Content:  # type: ignore[override]
+        return self._read(self.data())
+
+    @property
+    def text(self) -> str:  # type: ignore[override]
+        return self.content.text
+
+    @property
+    def size(self) -> int:
+        return len(self.raw) * 3 // 2  # the encoder leaves its buffer with room to spare
+
+
+class _Frame(NamedTuple):
+    """With a message's text, it gives back the exact bytes."""
+
+    head: bytes
+    encode: Callable[[str], bytes]
+    tail: bytes
+
+
+def _plain(text: str) -> bytes:
+    return encode_basestring(text).encode("utf-8", "backslashreplace")
+
+
+def _escaped(text: str) -> bytes:
+    return encode_basestring_ascii(text).encode()
+
+
+_shared_frame = lru_cache(maxsize=64)(_Frame)
+_WORTH_A_FRAME = 128
 _LOW_DETAIL_TOKENS = 85
 # Gemini's rates, which are the highest.
 _SOUND_TOKENS_A_SECOND, _VIDEO_TOKENS_A_SECOND = 32, 300
