@@ -1,13 +1,14 @@
 """Connections, and the few places where SQLite and PostgreSQL differ."""
 
+import asyncio
 import secrets
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Executable, Row, Table, inspect, make_url, select, text
 from sqlalchemy.dialects import sqlite
@@ -20,6 +21,7 @@ from gateway.store import schema
 from gateway.store.knowledge_schema import create_text_index
 from gateway.store.sqlite_file import SqliteFile
 
+T = TypeVar("T")
 #: SQL and its parameters, as the driver takes them.
 Statement = tuple[str, Any]
 
@@ -32,7 +34,8 @@ class StoreUnavailable(Exception):
 STORE_ERRORS = (SQLAlchemyError, sqlite3.Error, OSError, StoreUnavailable)
 #: Those among them that a row itself causes, so that trying it again cannot help.
 ROW_ERRORS = (DataError, IntegrityError, sqlite3.DataError, sqlite3.IntegrityError)
-_LOOKUP_SECONDS = 0.5
+# Waited in steps, so that time for which this process stood still is not held against the database.
+_LOOKUP_SECONDS, _LOOKUP_STEPS = 0.5, 10
 _REST_SECONDS = 2
 # A few fixed sizes, so that prepared statements are reused.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
@@ -133,11 +136,24 @@ class Database:
             raise StoreUnavailable("it failed a moment ago")
         try:
             if self._file is None:
-                return await self._tasks.within(_LOOKUP_SECONDS, self.rows(text(sql).bindparams(**parameters)))
+                return await self._in_time(self._tasks.spawn(self.rows(text(sql).bindparams(**parameters))))
             return self._file.lookup(sql, parameters)
         except STORE_ERRORS as error:
             self._resting_until = time.monotonic() + (_REST_SECONDS if isinstance(error, TimeoutError) else 0)
             raise StoreUnavailable(describe(error)) from error
+
+    async def patient_lookup(self, sql: str, **parameters: Any) -> Sequence[Sequence[Any]]:
+        """The same for work that cannot go on without the answer."""
+        if self._file:
+            with suppress(sqlite3.OperationalError):
+                return self._file.lookup(sql, parameters)
+        return await self.rows(text(sql).bindparams(**parameters))
+
+    async def _in_time(self, reading: asyncio.Task[T]) -> T:
+        for _ in range(_LOOKUP_STEPS):
+            if (await asyncio.wait([reading], timeout=_LOOKUP_SECONDS / _LOOKUP_STEPS))[0]:
+                return reading.result()
+        raise TimeoutError(f"no answer in {_LOOKUP_SECONDS:g} s")
 
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
