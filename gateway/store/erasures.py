@@ -44,7 +44,7 @@ async def is_erased(database: Database, connection: AsyncConnection, call: Call)
 
 async def was_erased(database: Database, call: Call) -> bool:
     """After a statement with `NOT_ERASED` has changed nothing."""
-    return not await database.lookup(f"SELECT 1 WHERE {NOT_ERASED}", **parameters(call))
+    return not await database.patient_lookup(f"SELECT 1 WHERE {NOT_ERASED}", **parameters(call))
 
 
 def _marks(call: Call) -> list[str]:

@@ -43,14 +43,15 @@ class MemoStore(Protocol):
 
 
 class DatabaseMemos:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, patient: bool = False) -> None:
         self._database = database
+        self._lookup = database.patient_lookup if patient else database.lookup
 
     async def find(self, variant: str, keys: Sequence[bytes]) -> dict[bytes, str]:
         named = {f"k{number}": key for number, key in enumerate(keys)}
         among = ", ".join(f":{name}" for name in named)
         sql = f"SELECT key, value FROM memos WHERE variant = :variant AND value IS NOT NULL AND key IN ({among})"
-        return {row[0]: row[1] for row in await self._database.lookup(sql, variant=variant, **named)}
+        return {row[0]: row[1] for row in await self._lookup(sql, variant=variant, **named)}
 
     async def claim(self, call: Call, address: Address, seconds: float) -> bool:
         lapsed = "leased_until = excluded.leased_until WHERE memos.value IS NULL AND memos.leased_until < :now"
@@ -73,10 +74,10 @@ class DatabaseMemos:
 
     async def is_leased(self, variant: str, key: bytes) -> bool:
         sql = f"SELECT 1 FROM memos WHERE {_UNFINISHED} AND leased_until > :now"
-        return bool(await self._database.lookup(sql, key=key, variant=variant, now=time.time()))
+        return bool(await self._lookup(sql, key=key, variant=variant, now=time.time()))
 
     async def edition(self) -> str:
-        rows = await self._database.lookup("SELECT value FROM meta WHERE name = :name", name=_EDITION)
+        rows = await self._lookup("SELECT value FROM meta WHERE name = :name", name=_EDITION)
         return str(rows[0][0]) if rows else ""
 
     async def new_edition(self) -> None:

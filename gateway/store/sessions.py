@@ -21,6 +21,7 @@ from middleware.memory.task_state import TaskState
 
 MAX_STATE_BYTES = 256 * 1024
 _WRITE_WAIT = 0.25
+_READ = "SELECT state FROM sessions WHERE tenant = :tenant AND session_id = :session"
 _SWAP = f"""
     INSERT INTO sessions (tenant, session_id, updated_at, state) SELECT :tenant, :session, :now, :new WHERE {NOT_ERASED}
     ON CONFLICT (tenant, session_id) DO UPDATE SET updated_at = excluded.updated_at, state = excluded.state
@@ -39,10 +40,13 @@ _decode = msgspec.json.Decoder(SessionState).decode
 
 
 def _encode(state: SessionState) -> str:
-    if len(encoded := msgspec.json.encode(state)) > MAX_STATE_BYTES:
-        problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
-        raise ClientError(problem, "session_too_large", status=413)
-    return encoded.decode()
+    return msgspec.json.encode(state).decode()
+
+
+def _given_bytes(state: SessionState) -> int:
+    """Only what an app sets counts. The rest is small, and a chat request must always be able to write it."""
+    values = (state.settled.values if state.settled else {}) | state.task_values
+    return len(msgspec.json.encode(SessionState(notes=state.notes, task_values=values)))
 
 
 class Sessions:
@@ -54,22 +58,17 @@ class Sessions:
         self._saving: set[tuple[str, str]] = set()
 
     async def get(self, tenant: str, session_id: str) -> SessionState:
-        return _decode(await self._stored(tenant, session_id))
+        rows = await self._database.lookup(_READ, tenant=tenant, session=session_id)
+        return _decode(rows[0][0] if rows else "{}")
 
     async def newest(self, tenant: str, session_id: str) -> SessionState:
-        return await self._caught_up(await self._patiently(tenant, session_id))
-
-    async def _patiently(self, tenant: str, session_id: str) -> SessionState:
-        row = (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id)
-        return next(
-            (_decode(found[0]) for found in await self._database.rows(select(sessions.c.state).where(row))), EMPTY
-        )
+        return await self._caught_up(_decode(await self._stored(tenant, session_id)))
 
     async def _caught_up(self, state: SessionState) -> SessionState:
         """With the task states that were written after the latest request. `awaited` stays while one is on its way."""
         if (awaited := state.awaited) is None:
             return state
-        memos, keys = DatabaseMemos(self._database), [key for key, _ in awaited.keys]
+        memos, keys = DatabaseMemos(self._database, patient=True), [key for key, _ in awaited.keys]
         running = await memos.is_leased(awaited.variant, keys[0])  # first, or one that ends between the two is missed
         found = await memos.find(awaited.variant, keys)
         for key, end in reversed(awaited.keys):
@@ -78,8 +77,7 @@ class Sessions:
         return msgspec.structs.replace(state, awaited=awaited if running and keys[0] not in found else None)
 
     async def _stored(self, tenant: str, session_id: str) -> str:
-        sql = "SELECT state FROM sessions WHERE tenant = :tenant AND session_id = :session"
-        rows = await self._database.lookup(sql, tenant=tenant, session=session_id)
+        rows = await self._database.patient_lookup(_READ, tenant=tenant, session=session_id)
         return rows[0][0] if rows else "{}"
 
     async def for_request(self, call: Call, session_id: str) -> SessionState:
@@ -111,12 +109,16 @@ class Sessions:
 
     async def _change(self, tenant: str, session_id: str, change: Change) -> SessionState:
         row = (sessions.c.tenant == tenant) & (sessions.c.session_id == session_id)
-        database, read = self._database, await self._patiently(tenant, session_id)
+        database, read = self._database, _decode(await self._stored(tenant, session_id))
         newest = await self._caught_up(read)  # before the lock, since it needs a connection of its own
         async with database.write() as connection:
             await database.insert_new(connection, sessions, [(tenant, session_id, database.timestamp(0), "{}")])
             stored = await connection.execute(select(sessions.c.state).where(row).with_for_update())
-            state = change(newest if (state := _decode(stored.scalar_one())) == read else state)
+            before = _decode(stored.scalar_one())
+            state = change(newest if before == read else before)
+            if _given_bytes(state) > MAX_STATE_BYTES:
+                problem = f"A session's notes and task values are limited to {MAX_STATE_BYTES:,} bytes."
+                raise ClientError(problem, "session_too_large", status=413)
             await connection.execute(update(sessions).where(row).values(state=_encode(state), updated_at=utc()))
         return state
 
