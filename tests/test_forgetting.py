@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -71,7 +72,7 @@ class Model:
         word, purpose = GONE if GONE.encode() in seen.raw else KEPT, seen.headers.get("X-Context-Purpose")
         self.held += not self.may_answer.is_set()
         await self.may_answer.wait()
-        if b"Please refuse." in seen.raw[-900:]:
+        if not purpose and re.search(rb'Please refuse\. \w+"', seen.raw[-100:]):  # and not where memory quotes it
             return error(f"Cannot read {word}")
         task = json.dumps({"task": "order", "status": "active", "slots": {"code": word}})
         text = task if purpose == "task-state" else f"The code is {word}."
@@ -162,3 +163,29 @@ async def test_rows_that_moved_between_pages_leave_no_copy(gateway, command, db,
     assert "delete remnants" in caplog.text
     assert (await command("delete", "remnants", "--db", db)).code == 0
     assert [name for name in names if await holding(gateway, name)] == names[7:]
+
+
+@pytest.mark.storage
+@pytest.mark.parametrize("is_new", [True, False])
+async def test_a_summary_goes_with_its_user_while_its_request_is_still_being_answered(gateway, upstream, is_new):
+    """Only the log says whose a summary is, and that request has no row yet."""
+    arrived, may_answer = asyncio.Event(), asyncio.Event()
+
+    async def hold(*_):
+        arrived.set()
+        await may_answer.wait()
+
+    history, headers = [user(f"I am {GONE}."), *chat(40)[1:], user("Well?")], {"X-Context-User": "u"}
+    if not is_new:
+        await gateway.chat(history, "sliding", 2000, headers=headers)
+    upstream.on_chat, upstream.on_own_call = hold, lambda *_: f"The user is {GONE}."
+    running = asyncio.create_task(gateway.chat(history, "summary", 2000, headers=headers))
+    await arrived.wait()
+    await gateway.settle()
+    assert "memos" in await holding(gateway, GONE)
+    assert (await gateway.http.delete("/gateway/users/u")).status == 200
+    assert await holding(gateway, GONE) == []
+    may_answer.set()
+    await running
+    await gateway.settle()
+    assert await holding(gateway, GONE) == []

@@ -20,6 +20,8 @@ from gateway.store.schema import histories, logs, memos, user_items, user_turns,
 from gateway.store.users import User, changing
 from middleware.errors import ClientError
 
+_LONGEST_ANSWER_SECONDS = 3600
+
 
 async def erase_user(database: Database, user: User) -> tuple[int, int]:
     """The memory, and the requests and sessions that hold the same words. Returns how many items and requests went."""
@@ -30,7 +32,8 @@ async def erase_user(database: Database, user: User) -> tuple[int, int]:
     named |= {row[0] for row in await database.rows(select(logs.c.session_id).where(_requests(user)).distinct())}
     await forget_items(database, held)
     await delete_rows(database, histories, histories.c.user_key == user.key)
-    await delete_memos(database, memos.c.request_id.in_(select(logs.c.request_id).where(_requests(user))))
+    logged = memos.c.request_id.in_(select(logs.c.request_id).where(_requests(user)))
+    await delete_memos(database, logged | _not_logged_yet(user))
     requests = await delete_requests(database, _requests(user))
     for session_id in filter(None, named):
         others = (logs.c.tenant == user.tenant) & (logs.c.session_id == session_id) & logs.c.user_id.is_not(None)
@@ -51,7 +54,7 @@ async def delete_item(database: Database, user: User, item_id: int) -> None:
     holding = logs.alias()
     conversations = select(holding.c.conversation_id).where(holding.c.request_id.in_([r.request_id for r in found]))
     there = select(logs.c.request_id).where(_requests(user), logs.c.conversation_id.in_(conversations))
-    await delete_memos(database, memos.c.request_id.in_(there))
+    await delete_memos(database, memos.c.request_id.in_(there) | _not_logged_yet(user))
     await delete_prompts(database, _requests(user) & (logs.c.created_at >= since))
     same_text = (histories.c.user_key == user.key) & histories.c.item_key.in_([row.key for row in found])
     await forget_items(database, held, update(histories).where(same_text).values(body=blanked()))
@@ -77,6 +80,13 @@ async def expire_users(database: Database, retention_days: float) -> None:
 
 def no_such_item(item_id: object) -> ClientError:
     return ClientError(f"The user has no item {str(item_id)[:40]!r}.", "item_not_found", status=404)
+
+
+def _not_logged_yet(user: User) -> ColumnElement[bool]:
+    """A request has no row until its answer ends, so such memos could be anyone's. Others' are made again."""
+    recent = (memos.c.tenant == user.tenant) & (memos.c.created_at > utc(time.time() - _LONGEST_ANSWER_SECONDS))
+    anothers = (logs.c.session_id == memos.c.session_id, logs.c.tenant == user.tenant, logs.c.user_id != user.id)
+    return recent & ~exists().where(logs.c.request_id == memos.c.request_id) & ~exists().where(*anothers)
 
 
 def _requests(user: User) -> ColumnElement[bool]:
