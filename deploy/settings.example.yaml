@@ -53,6 +53,9 @@ cache_markers: auto
 #summary:
 #  model: claude-haiku-4-5
 
+# In an hour, the gateway's own calls may read this many tokens for a tenant, plus this share of its traffic.
+#own_calls: {allowance: 1000000, share: 0.5}
+
 # Messages that are never cut.
 #pins:
 #  first: 1

@@ -16,7 +16,7 @@ from middleware.wire.message import ToolResult
 from tests.support.conversations import assistant, calls, chat, prose, system, user
 from tests.support.process import run_command
 
-SUMMARY = SummaryNeed(1, Stretch(1, 5, 0), None, 500, True, 500)
+SUMMARY = SummaryNeed(1, Stretch(1, 5, 0), None, 500, 500)
 
 
 def body(messages):

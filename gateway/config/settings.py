@@ -136,6 +136,14 @@ class TaskSettings(Section, frozen=True):
     declared: dict[str, TaskDefinition] = {}
 
 
+class OwnCallSettings(Section, frozen=True):
+    """The ceiling on the tokens that summaries, task states and the classifier read for a tenant in an hour."""
+
+    #: Of the tokens that its clients send.
+    share: Annotated[float, msgspec.Meta(ge=0)] = 0.5
+    allowance: Count = 1_000_000
+
+
 class LogSettings(Section, frozen=True):
     #: False keeps only metadata: no message, answer or question.
     content: bool = True
@@ -182,6 +190,7 @@ class Settings(Section, frozen=True):
     routing: Routing = Routing()
     summary: SummarySettings = SummarySettings()
     tasks: TaskSettings = TaskSettings()
+    own_calls: OwnCallSettings = OwnCallSettings()
     users: UserSettings = UserSettings()
     history: History = "sent"
     knowledge: KnowledgeSettings = KnowledgeSettings()

@@ -13,6 +13,7 @@ from gateway.call import Call
 from gateway.knowledge.service import Knowledge
 from gateway.memory.classifier import classify
 from gateway.memory.jobs import Jobs
+from gateway.memory.permit import Permit, Shared
 from gateway.memory.summaries import find_summary
 from gateway.memory.task_states import TaskStates
 from gateway.memory.users import Users, Visit
@@ -61,6 +62,7 @@ class Sources(NamedTuple):
     #: None for commands, which wait as long as it takes.
     deadline: float | None = DEADLINE_SECONDS
     users: Users | None = None
+    shared: Shared | None = None
 
 
 class _Served(NamedTuple):
@@ -82,10 +84,14 @@ class Gatherer:
     leaves_session: bool = False
     #: Set once the cut is placed.
     plan: Plan | None = None
+    permit: Permit = field(init=False)
     _session: SessionState = EMPTY
     _visit: Visit | None = None
     _served: list[Need] = field(default_factory=list)
     _waited: float = 0
+
+    def __post_init__(self) -> None:
+        self.permit = Permit(self.call, self.request, self.sources.shared)
 
     async def serve(self, needs: Iterable[Need], gathered: Gathered = _NOTHING) -> Gathered:
         """`gathered`, with the answers to `needs` added."""
@@ -122,7 +128,7 @@ class Gatherer:
 
     async def _fetch(self, need: Need) -> _Served:
         call, conversation = self.call, self.request.conversation
-        jobs, models, knowledge, *_, users = self.sources
+        jobs, models, knowledge, _, _, users, _ = self.sources
         match need:
             case SessionNeed():
                 return await self._read_session(need)
@@ -142,9 +148,9 @@ class Gatherer:
             case TaskNeed():
                 return await self._read_task(need)
             case ChoiceNeed():
-                return _Served({"choice": await classify(jobs, models, call, conversation, need.candidates)})
+                return _Served({"choice": await classify(jobs, models, self.permit, need.candidates)})
             case SummaryNeed():
-                summary, lookup = await find_summary(jobs, models, call, self.request, need, self._opening)
+                summary, lookup = await find_summary(jobs, models, self.permit, need, self._opening)
                 return _Served({"summary": summary}, lookup)
             case SimilarityNeed():
                 return _Served({"similarities": await (await knowledge.retrieval()).similarities(call, need)})
@@ -168,6 +174,6 @@ class Gatherer:
         if self.request.envelope.history_is_upstream:
             return _Served({"task": replace(session, task=None).current_task()})
         sessions = None if call.calls_nothing or self.leaves_session else self.sources.sessions
-        states = TaskStates(self.sources.jobs, self.sources.models)
+        states = TaskStates(self.sources.jobs, self.sources.models, self.permit)
         task = await states.for_session(call, self.request.conversation, need.always, session, sessions)
         return _Served({"task": task})

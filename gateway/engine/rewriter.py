@@ -26,11 +26,6 @@ from middleware.routing.modes import AUTO
 from middleware.routing.router import Route, early_needs
 from middleware.routing.topics import with_topic
 
-_TRIMS = (
-    "the client trims its own history, which defeats the prefix cache and summaries; "
-    "X-Context-History: stored, or the setting `history`, restores it"
-)
-
 
 class Rewriter:
     def __init__(self, sources: Sources, sizes: CacheSizes = DEFAULT_SIZES) -> None:
@@ -64,6 +59,7 @@ class Rewriter:
         call, request, decisions = gatherer.call, gatherer.request, gatherer.decisions
         conversation, settings = request.conversation, call.config.settings
         budget = call.budget or default_budget(call)
+        gatherer.permit.observe(self._continuity)
         if route.mode.name == AUTO:
             spoken = await compute(call.heavy, call.config.router.spoken, conversation)
             route = spoken or route
@@ -77,9 +73,6 @@ class Rewriter:
         if inferred := route.mode.name == AUTO:
             route, gathered = await _infer(gatherer, profile, gathered, budget)
 
-        rewrites = self._continuity.rewrites_in_a_row(conversation, remember=not call.dry_run)
-        if client_trims := rewrites > 1:
-            call.warn(_TRIMS)
         by_meaning = settings.knowledge.embedding is not None and settings.knowledge.embedding.recall
         terms = Terms(
             profile.usable_window,
@@ -88,7 +81,7 @@ class Rewriter:
             settings.pins,
             route.whole_until,
             by_meaning,
-            client_trims,
+            gatherer.permit.habits.longest_head,
         )
         plan = gatherer.plan = await compute(call.heavy, make_plan, request, route.mode, terms, gathered, self._derived)
         plan = plan.given(await gatherer.serve(plan.needs, gathered))
@@ -105,7 +98,7 @@ class Rewriter:
         if name == route.mode.name:
             apply_sampling(call, route.mode, prompt, profile)
         decided = finish(call, plan, prompt, profile, decisions, self._forwarded)
-        return Rewrite(prompt, name, reason, plan.budget, decided, rewrites)
+        return Rewrite(prompt, name, reason, plan.budget, decided, gatherer.permit.habits.changed)
 
 
 async def _infer(

@@ -11,7 +11,9 @@ from gateway.engine.rewriter import Rewriter
 from gateway.engine.stored_history import Histories
 from gateway.errors import UsageError
 from gateway.knowledge.service import Knowledge
+from gateway.memory.ceiling import Ceiling
 from gateway.memory.jobs import Jobs
+from gateway.memory.permit import Shared
 from gateway.memory.users import Users
 from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.deletion import apply_retention
@@ -52,13 +54,14 @@ class Services:
         self.reader = Reader(sizes, self.writer.lookups)
         self.sessions = Sessions(database, self.tasks)
         self.jobs = Jobs(DatabaseMemos(database), self.tasks)
-        self.models = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
+        calls = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
+        self.models = Ceiling(calls, database, self.tasks)
         self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call, sizes=sizes)
         self.users = Users(database, self.tasks, sizes)
         self.histories = Histories(database, self.tasks, self.reader)
-        self.rewriter = Rewriter(
-            Sources(self.jobs, self.models, self.knowledge, self.sessions, users=self.users), sizes
-        )
+        shared = Shared(self.models, database, self.tasks)
+        sources = Sources(self.jobs, self.models, self.knowledge, self.sessions, users=self.users, shared=shared)
+        self.rewriter = Rewriter(sources, sizes)
 
     async def watch_settings(self, stopping: asyncio.Event) -> None:
         """Compares contents, which also catches the symlink swap that Kubernetes makes."""

@@ -1,12 +1,11 @@
 """Asks a model to choose a mode when the signals are unsure. Its answer is stored, so a retry gets the same."""
 
-from gateway.call import Call
 from gateway.memory.jobs import Jobs
+from gateway.memory.permit import Permit
 from gateway.store.memos import Address
 from gateway.upstream.model_calls import Models, Question
 from gateway.upstream.own_client import CallFailed
 from middleware.codec import fingerprint
-from middleware.history.conversation import Conversation
 from middleware.memory.transcript import transcript
 from middleware.routing.modes import normalise
 from middleware.text.quoting import quoted
@@ -15,10 +14,9 @@ KIND = "route"
 _WAIT = 1.0
 
 
-async def classify(
-    jobs: Jobs, models: Models, call: Call, conversation: Conversation, candidates: tuple[str, ...]
-) -> str | None:
+async def classify(jobs: Jobs, models: Models, permit: Permit, candidates: tuple[str, ...]) -> str | None:
     """One of `candidates`, or None for the default."""
+    call, conversation = permit.call, permit.request.conversation
     config, end = call.config, conversation.current_turn + 1
     routing = config.settings.routing
     names = list(dict.fromkeys((*candidates, routing.default)))
@@ -36,7 +34,8 @@ async def classify(
     variant = fingerprint(repr((KIND, model or call.model, names)).encode())[:8].hex()
     address = Address(KIND, variant, conversation.chain[end])
     if (found := await jobs.find(call, variant, [address.key])) is None and models.may_ask(call, model):
-        jobs.start(call, address, lambda: models.ask(call, question, parse))
+        if jobs.is_due(call, address) and await permit.to_call():
+            jobs.start(call, address, lambda: models.ask(call, question, parse))
         await jobs.wait(call, address, _WAIT)
         found = await jobs.find(call, variant, [address.key])
     return found[1] if found and found[1] in candidates else None

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ _CACHED_SECONDS = 60
 _CACHED_SECONDS_WHILE_BUSY = 1
 _UNSTORED_SECONDS = 3600
 _BACKOFF = (2, 300)
+#: For the job that is running.
+_forgotten_at_start: ContextVar[int] = ContextVar("forgotten_at_start")
 
 
 @dataclass(slots=True)
@@ -95,10 +98,14 @@ class Jobs:
             self._searches.put(address, (time.monotonic() + seconds, found), 4000 if found else 0)
         return found
 
-    def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
+    def is_due(self, call: Call, address: Address) -> bool:
+        """Whether `start` would start a job."""
         failures = (self._failures.get(scope) for scope in (address, (call.tenant, address.variant)))
         backing_off = any(failure and time.monotonic() < failure.retry_at for failure in failures)
-        if not (call.calls_nothing or backing_off or address in self._running or len(self._running) >= _MAX_JOBS):
+        return not (call.calls_nothing or backing_off or address in self._running or len(self._running) >= _MAX_JOBS)
+
+    def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
+        if self.is_due(call, address):
             task = self._tasks.spawn(self._run(call, address, make))
             self._running[address] = _Job(task, time.perf_counter())
 
@@ -109,6 +116,20 @@ class Jobs:
             left = min(call.seconds_left(seconds), job.started + seconds - time.perf_counter())
             if left > 0:
                 await asyncio.wait([job.task], timeout=left)
+
+    async def put(self, call: Call, address: Address, value: str) -> None:
+        """Keeps what a job has made, unless its request has been deleted meanwhile."""
+        if call.config.settings.log.derived:
+            await self._publish(call, address, call.redact(value))
+        elif self._times_forgotten == _forgotten_at_start.get():
+            self._keep(address.variant, address.key, call.redact(value), _UNSTORED_SECONDS)
+
+    async def discard(self, variant: str, keys: Sequence[bytes]) -> None:
+        if keys:
+            for key in keys:
+                self._values.discard((variant, key))
+            with suppress(*STORE_ERRORS):
+                await self._tasks.within(_STORE_WAIT, self._store.discard(variant, keys))
 
     def is_running(self, address: Address) -> bool:
         return address in self._running
@@ -158,15 +179,12 @@ class Jobs:
             self._edition_read_at = now
 
     async def _run(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
-        stores, forgotten = call.config.settings.log.derived, self._times_forgotten
+        _forgotten_at_start.set(self._times_forgotten)
         try:
-            if not stores or await self._claim_or_receive(call, address):
-                value = call.redact(await self._holding_lease(address, make))
+            if not call.config.settings.log.derived or await self._claim_or_receive(call, address):
+                value = await self._holding_lease(address, make)
                 self._failures.discard((call.tenant, address.variant))
-                if stores:
-                    await self._publish(call, address, value)
-                elif forgotten == self._times_forgotten:
-                    self._keep(address.variant, address.key, value, _UNSTORED_SECONDS)
+                await self.put(call, address, value)
         except Erased:
             with suppress(*STORE_ERRORS):
                 await self._tasks.within(_STORE_WAIT, self._store.release(address))

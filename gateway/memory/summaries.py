@@ -11,6 +11,8 @@ import msgspec
 from gateway.background import compute
 from gateway.call import Call
 from gateway.memory.jobs import Jobs
+from gateway.memory.parts import resuming
+from gateway.memory.permit import Permit
 from gateway.memory.riding import can_ride, repeated
 from gateway.memory.summariser import Summariser
 from gateway.store.memos import SUMMARY, Address
@@ -64,11 +66,12 @@ class _Found(NamedTuple):
 
 
 async def find_summary(
-    jobs: Jobs, models: Models, call: Call, request: Request, need: SummaryNeed, opening: Opening
+    jobs: Jobs, models: Models, permit: Permit, need: SummaryNeed, opening: Opening
 ) -> tuple[Summary | None, SummaryLookup]:
     """The best summary there is, and what the log should say about it."""
-    series = _Series(jobs, models, call, request, opening, need.origin, _length(need.tokens))
-    may_write = need.may_write and need.tokens >= _LENGTH_STEP and not call.calls_nothing
+    call = permit.call
+    series = _Series(jobs, models, permit, call, permit.request, opening, need.origin, _length(need.tokens))
+    may_write = need.tokens >= _LENGTH_STEP and not call.calls_nothing
     may_write = may_write and models.may_ask(call, call.config.settings.summary.model)
     found, lookup, end = None, SummaryLookup(), need.cut.end
     if end > need.origin and need.cut.funds is not None:
@@ -78,13 +81,13 @@ async def find_summary(
             found, lookup = await _for_the_cut(series, need.cut, found, may_write)
         else:
             lookup = SummaryLookup(state=NOT_WORTH_IT)
-    if found and found.stored.edit == "again" and may_write:
+    if found and found.stored.edit == "again" and may_write and await permit.to_call():
         found = await series.written_again(found)
     if found and found.end == end and found.stored.facts:
         lookup = SummaryLookup(facts_kept=round(found.stored.facts_kept / found.stored.facts, 2))
     if may_write and (upcoming := need.upcoming) and await series.affords(upcoming, found):
         if not await series.latest([upcoming.end]):
-            series.start(upcoming)
+            await series.start(upcoming)
     return found and found.summary, lookup
 
 
@@ -94,8 +97,8 @@ async def _for_the_cut(
     call, jobs = series.call, series.jobs
     if found := await series.latest([cut.end]):
         return found, SummaryLookup()
-    if may_write:
-        await jobs.wait(call, series.start(cut), call.config.settings.summary.wait)
+    if may_write := may_write and await series.start(cut):
+        await jobs.wait(call, series.address(cut.end), call.config.settings.summary.wait)
     found = await series.latest([cut.end, *series.before(cut.end)]) or standing_in
     if found and found.end == cut.end:
         return found, SummaryLookup()
@@ -113,6 +116,7 @@ class _Series:
 
     jobs: Jobs
     models: Models
+    permit: Permit
     call: Call
     request: Request
     opening: Opening
@@ -186,10 +190,14 @@ class _Series:
         riding = stretch.repeating + length * own.output if rides else float("inf")
         return riding + length * own.write, fresh + length * own.write
 
-    def start(self, stretch: Stretch) -> Address:
+    async def start(self, stretch: Stretch) -> bool:
+        """False if it is not permitted."""
         address = self.address(stretch.end)
-        self.jobs.start(self.call, address, lambda: self._write(stretch))
-        return address
+        if self.jobs.is_due(self.call, address):
+            if not await self.permit.to_read_history():
+                return False
+            self.jobs.start(self.call, address, lambda: self._write(stretch))
+        return True
 
     async def _write(self, stretch: Stretch, afresh: bool = False) -> str:
         earlier, chain = self.before(stretch.end), self.request.conversation.chain
@@ -209,12 +217,13 @@ class _Series:
     async def _built_on(self, base: _Found | None, stretch: Stretch) -> str:
         conversation, end = self.request.conversation, stretch.end
         start, since = (base.end, base.stored.since) if base else (self.origin, 0)
-        summariser = Summariser(self.models, self.call, conversation, self.limit, conversation.language(end))
         skipped = 0
-        if (text := await self._riding(summariser, stretch, base)) is None:
-            text, skipped = await summariser.write(base.stored.text if base else "", start, end)
-        elif start < stretch.start:
-            start = since = stretch.start
+        async with resuming(self.jobs, self.models, self.call) as models:
+            summariser = Summariser(models, self.call, conversation, self.limit, conversation.language(end))
+            if (text := await self._riding(summariser, stretch, base)) is None:
+                text, skipped = await summariser.write(base.stored.text if base else "", start, end)
+            elif start < stretch.start:
+                start = since = stretch.start
         facts = await compute(self.call.heavy, lambda: strongest(stated_facts(conversation, start, end)))
         values = [stated.fact.value for stated in facts if stated.fact.is_literal]
         kept = sum(value in text for value in values)

@@ -28,6 +28,7 @@ from gateway.store.schema import (
     user_turns,
     users,
 )
+from gateway.store.spending import expire_spending
 from gateway.store.totals import CALLS, LIFETIME, REQUESTS, Rollup
 from gateway.store.users import User, changing
 
@@ -41,6 +42,7 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
         oldest_kept = select(logs.c.created_at).order_by(logs.c.created_at.desc()).offset(settings.max_rows - 1)
         cutoff = max([cutoff, *(row[0] for row in await database.rows(oldest_kept.limit(1)))])
     await expire_marks(database)
+    await expire_spending(database)
     removed = await delete_requests(database, logs.c.created_at < cutoff, stopping)
     await _delete_calls(database, model_calls.c.created_at < cutoff)
     for tally in (REQUESTS, CALLS):

@@ -38,6 +38,8 @@ class MemoStore(Protocol):
     async def withdraw(self, address: Address, value: str) -> None:
         """Removes the memo if it still has this value."""
 
+    async def discard(self, variant: str, keys: Sequence[bytes]) -> None: ...
+
     async def edition(self) -> str:
         """Changes when stored values are corrected or deleted."""
 
@@ -48,9 +50,8 @@ class DatabaseMemos:
         self._lookup = database.patient_lookup if patient else database.lookup
 
     async def find(self, variant: str, keys: Sequence[bytes]) -> dict[bytes, str]:
-        named = {f"k{number}": key for number, key in enumerate(keys)}
-        among = ", ".join(f":{name}" for name in named)
-        sql = f"SELECT key, value FROM memos WHERE variant = :variant AND value IS NOT NULL AND key IN ({among})"
+        among, named = _among(keys)
+        sql = f"SELECT key, value FROM memos WHERE variant = :variant AND value IS NOT NULL AND {among}"
         return {row[0]: row[1] for row in await self._lookup(sql, variant=variant, **named)}
 
     async def claim(self, call: Call, address: Address, seconds: float) -> bool:
@@ -71,6 +72,10 @@ class DatabaseMemos:
     async def withdraw(self, address: Address, value: str) -> None:
         sql = "DELETE FROM memos WHERE key = :key AND variant = :variant AND value = :value"
         await self._database.change(sql, key=address.key, variant=address.variant, value=value)
+
+    async def discard(self, variant: str, keys: Sequence[bytes]) -> None:
+        among, named = _among(keys)
+        await self._database.change(f"DELETE FROM memos WHERE variant = :variant AND {among}", variant=variant, **named)
 
     async def is_leased(self, variant: str, key: bytes) -> bool:
         sql = f"SELECT 1 FROM memos WHERE {_UNFINISHED} AND leased_until > :now"
@@ -100,6 +105,11 @@ class DatabaseMemos:
         return rows
 
 
+def _among(keys: Sequence[bytes]) -> tuple[str, dict[str, bytes]]:
+    named = {f"k{number}": key for number, key in enumerate(keys)}
+    return f"key IN ({', '.join(f':{name}' for name in named)})", named
+
+
 class LocalMemos:
     """For offline commands, which leave the database alone."""
 
@@ -124,6 +134,10 @@ class LocalMemos:
     async def withdraw(self, address: Address, value: str) -> None:
         if self._values.get((address.variant, address.key)) == value:
             del self._values[address.variant, address.key]
+
+    async def discard(self, variant: str, keys: Sequence[bytes]) -> None:
+        for key in keys:
+            self._values.pop((variant, key), None)
 
     async def edition(self) -> str:
         return ""

@@ -90,7 +90,7 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
     end = previous_end(conversation)
     head = prompt.request.overhead + conversation.totals[conversation.lead]
     previous_key = None if end is None else conversation.chain[end]
-    return row, Unsettled(seen, previous_key, head, prices, usage, rewrite.client_rewrites > 0, apart)
+    return row, Unsettled(seen, previous_key, head, prices, usage, rewrite.client_rewrote, apart)
 
 
 def model_call_row(database: Database, own: OwnCall) -> tuple[Any, ...]:

@@ -64,7 +64,6 @@ class SummaryNeed(msgspec.Struct, frozen=True):
     cut: Stretch
     upcoming: Stretch | None
     tokens: int
-    may_write: bool
     #: The layer's own limit. A summary stored for any length up to it can stand in.
     longest: int
 

@@ -35,8 +35,6 @@ class Scene:
     carried: dict[int, str]
     #: There is an embedding model for old turns.
     compares_meaning: bool = False
-    #: The client slides a window of its own, so whatever is made for this history is of no use to the next request.
-    client_trims: bool = False
     #: The room reserved for each layer, by name, and what that leaves for history.
     shares: Mapping[str, int] = field(default_factory=dict)
     room: Room | None = None

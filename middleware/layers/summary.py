@@ -34,7 +34,7 @@ class SummaryLayer(Layer, frozen=True):
             return ()
         upcoming = self._stretch(scene, window.upcoming) if window.upcoming else None
         cut = self._stretch(scene, window.start)
-        return (SummaryNeed(scene.origin, cut, upcoming, limit, not scene.client_trims, self.limit),)
+        return (SummaryNeed(scene.origin, cut, upcoming, limit, self.limit),)
 
     def _stretch(self, scene: Scene, end: int) -> Stretch:
         conversation, room, prices, cuts = (

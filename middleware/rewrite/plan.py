@@ -30,6 +30,8 @@ _EMPTY_SHELF = Shelf()
 _UNLIMITED = 1 << 40
 # Room is worked out in steps, so that a clock in the system prompt does not move the cuts.
 _ROOM_STEP = 32
+# A system prompt that varies keeps the room of its longest form, unless that wastes over this share of the rest.
+_MOST_HELD_BACK = 0.5
 # Long turns may stretch the window to this share of the room, which leaves recall a little.
 _MOST_OF_THE_ROOM = 0.85
 
@@ -47,7 +49,8 @@ class Terms:
     whole_until: int | None = None
     #: See `Scene`.
     compares_meaning: bool = False
-    client_trims: bool = False
+    #: The most tokens that the conversation's tools and system messages have had.
+    longest_head: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +92,8 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
     history = conversation.totals[-1] - conversation.totals[lead]
     whole_limit = terms.whole_until or recent.limit or _UNLIMITED
     spare = budget - request.tokens
+    if 0 < (unused := terms.longest_head - request.tokens + history) <= (budget - terms.longest_head) * _MOST_HELD_BACK:
+        spare -= unused
     if history < spare and 2 * history < whole_limit and gathered.is_empty:
         if not (mode.definition.instruction or recent.turn_limit):
             return Plan(request, mode, terms, budget, Scene(conversation, window, gathered, terms.prices, derived, {}))
@@ -118,7 +123,7 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
         window = _cleared(window, gathered.cleared)
         head = None if window.cause == CLEARED else window.head
         kept = head.carried if head else carried(request, policy.pinned, window.start)
-    known = (terms.compares_meaning, terms.client_trims, {layer.name: tokens for layer, tokens in shares}, room)
+    known = (terms.compares_meaning, {layer.name: tokens for layer, tokens in shares}, room)
     scene = Scene(conversation, window, gathered, terms.prices, derived, kept, *known)
     shelf = conversation.shelf.copy()
     conversation.rest(window.start)

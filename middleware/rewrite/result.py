@@ -19,8 +19,8 @@ class Rewrite:
     reason: str
     budget: int | None = None
     decided: Decisions = Decisions()
-    #: Requests running whose history the client itself changed.
-    client_rewrites: int = 0
+    #: The client itself changed the history since its previous request.
+    client_rewrote: bool = False
     #: The mode forbids any change, even after an overflow error.
     untouchable: bool = False
     #: The client made it for its own ends, as for a title, so it is no part of the session's timeline.

@@ -1,0 +1,78 @@
+"""Whether a request may start a model call. It is asked only when one is due, so others never touch the database."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gateway.background import Tasks
+from gateway.call import Call
+from gateway.memory.ceiling import Ceiling
+from gateway.store.database import STORE_ERRORS, Database
+from gateway.store.spending import find_marks, leave_habits
+from middleware.history.continuity import Continuity, Habits, habits_of, marks_left, marks_sought
+from middleware.history.request import Request
+
+TRIMS = (
+    "the client trims its own history, which defeats the prefix cache and summaries; "
+    "X-Context-History: stored, or the setting `history`, restores it"
+)
+CEILING = "the gateway's own model calls have reached the ceiling in `own_calls`, so the mode goes on without them"
+_WRITE_WAIT = 0.1
+
+
+class Shared(NamedTuple):
+    """What a served request has, and an offline command lacks."""
+
+    ceiling: Ceiling
+    database: Database
+    tasks: Tasks
+
+
+@dataclass(slots=True)
+class Permit:
+    """For one request. A refusal comes with a warning."""
+
+    call: Call
+    request: Request
+    shared: Shared | None
+    habits: Habits = Habits()
+    _continuity: Continuity | None = None
+    _has_compared: bool = False
+
+    @property
+    def head(self) -> int:
+        """The tokens of the request's tools and system messages."""
+        conversation = self.request.conversation
+        return self.request.overhead + conversation.totals[conversation.lead]
+
+    def observe(self, continuity: Continuity) -> None:
+        self._continuity = continuity
+        self.habits = continuity.observe(self.request.conversation, self.head, remember=not self.call.dry_run)
+        if self.habits.changed and self.habits.trims:
+            self.call.warn(TRIMS)
+
+    async def to_read_history(self) -> bool:
+        """For a call that reads old turns, which is wasted if the next request's history will begin differently."""
+        if self.shared and not self._has_compared:
+            self._has_compared = True
+            with suppress(*STORE_ERRORS):
+                await self._compare_with_other_processes(self.shared)
+        if self.habits.trims:
+            self.call.warn(TRIMS)
+            return False
+        return await self.to_call()
+
+    async def to_call(self) -> bool:
+        if self.shared and await self.shared.ceiling.is_reached(self.call):
+            self.call.warn(CEILING)
+            return False
+        return True
+
+    async def _compare_with_other_processes(self, shared: Shared) -> None:
+        conversation = self.request.conversation
+        marks = await find_marks(shared.database, marks_sought(conversation))
+        self.habits = habits = self.habits.joined(habits_of(conversation, self.head, marks.get))
+        if self._continuity:
+            self._continuity.remember(conversation, habits)
+        leaving = leave_habits(shared.database, marks_left(conversation, habits.anchor), habits)
+        await shared.tasks.within(_WRITE_WAIT, leaving)
