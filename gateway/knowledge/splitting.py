@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from semantic_text_splitter import TextSplitter
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.codec import printable
 from middleware.retrieval.passage import Metadata
+from middleware.text.normal import normal
 from middleware.text.radicals import without_radicals
 
 # A section this much over the size is better whole than as a passage and a scrap.
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 
 def clean(text: str) -> str:
     """The same text, whichever system or editor saved it."""
-    text = _INVISIBLE.sub("", without_radicals(unicodedata.normalize("NFC", printable(text))))
+    text = _INVISIBLE.sub("", without_radicals(normal("NFC", printable(text))))
     lines = text.replace("\xa0", " ").splitlines()
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip()
 

@@ -16,14 +16,14 @@ _SIGNS = re.compile(
 _LIMIT = re.compile(
     r'(?:maximum context length (?:is|of)|"n_ctx"\s*:|configured limit of|tokens (?:>|\\u003e)|should be \[1,'
     r"|tokens allowed \(?|context length \(|model with|model token limit:|\+ \d+ (?:>|\\u003e)"
-    r"|maximum prompt length is|context length (?:of|is) only|n_ctx:)\s*(\d[\d,]*\d)",
+    r"|maximum prompt length is|context length (?:of|is) only|n_ctx:)\s*(\d[\d,]{0,20}\d)",
     re.IGNORECASE,
 )
 _COUNTED = re.compile(
     r'(?:"n_prompt_tokens"\s*:|resulted in|too long:|input token count \(|the input \(|request has'
     r"|(?:prompt|request) contains(?: at least)?|you passed|context limit:|n_keep:)"
-    r"\s*(\d[\d,]*+)(?!\s*(?:input )?characters)"
-    r"|(\d[\d,]*\d) (?:in the messages|of text input|tokens from the input)",
+    r"\s*(\d[\d,]{0,20}+)(?!\s*(?:input )?characters)"
+    r"|(?<!\d)(\d[\d,]{0,20}\d) (?:in the messages|of text input|tokens from the input)",
     re.IGNORECASE,
 )
 

@@ -8,7 +8,7 @@ from middleware.history.conversation import Conversation
 from middleware.text.language import language
 from middleware.wire.message import Message
 
-_MARKUP_LINE = re.compile(r"\s*(?:</?[\w-]+>|<[\w-]+>0</[\w-]+>|[A-Z]+:|```\w*)?\s*")
+_MARKUP_LINE = re.compile(r"\s*+(?:</?[\w-]+>|<[\w-]+>0</[\w-]+>|[A-Z]+:|```\w*)?\s*")
 
 
 def edited(conversation: Conversation, data: Json, tokens: int | None = None) -> Message:

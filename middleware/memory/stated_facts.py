@@ -39,7 +39,7 @@ def stated_facts(
         if (speaker := conversation.speaker(index)) not in speakers:
             continue
         message = conversation.messages[index]
-        facts = find_facts(message.said, rules=speaker == "user")
+        facts = find_facts(message.said, rules=speaker == "user", most=_PER_MESSAGE[speaker])
         facts += _statements(conversation, index, facts) if speaker == "user" else []
         for order, fact in sorted(enumerate(facts), key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]:
             found.append(Stated(fact.weight + _SPEAKER_WEIGHT[speaker], index, order, speaker, fact))

@@ -22,7 +22,7 @@ _NAMES = {
 _COMMAND = re.compile(
     r"(?:(?:please|now|next|then|ok|okay|let['’]?s|(?:can|could|would) (?:you|we)|i(?: want|['’]d like) to),?\s+)*"
     r"(?:(?P<leave>exit|leave|quit|stop|end|turn off|disable)|(?:switch|change|go)(?: back)? (?:in)?to|enter|use"
-    r"|enable|turn on|start|activate)\s+(?:the\s+)?(?P<name>[\w -]{1,40}?)\s+mode\b"
+    r"|enable|turn on|start|activate)\s++(?:the\s++)?(?P<name>[\w -]{1,40}?)\s++mode\b"
     r"(?:,? (?:please|now|again|for me|from now on))*"
     r"|(?:请|现在|接下来|帮我|我们|麻烦|我想|我要)*(?:(?P<leave_zh>退出|关闭|结束)|开启|打开|进入|启用|使用|切换[到成为回]?|换[到成])"
     r"(?P<name_zh>[\w ]{1,20}?)模式(?:吧|好吗|可以吗)?",

@@ -11,9 +11,12 @@ from middleware.steps.tools import Purpose, ToolNames, plain
 _PATH_KEYS = ("filepath", "path", "absolutepath", "targetfile", "filename", "file", "notebookpath", "files", "paths")
 _COMMAND_KEYS = ("cmd", "command", "commands", "script")
 _CHANGE_KEY = re.compile(r"(?:old|new)\w*|contents?|filetext|text|diff|patch\w*|edits|replace\w*|codeedit")
-_VIEW_KEY = re.compile(r"offset|limit|\w*range\w*|\w*lines?\w*|start\w*|end\w*|encoding|explanation|description")
+_VIEW_KEY = re.compile(r"offset|limit|(?=\w*(?:range|line))\w*+|start\w*|end\w*|encoding|explanation|description")
 _INNER_CALL = re.compile(r"\btools\.(\w+)\s*\(")
-STRING_LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`""", re.DOTALL)
+# An escaped quote opens none, or each would be read to the end of an unclosed literal.
+STRING_LITERAL = re.compile(
+    r""""(?<!\\")(?:[^"\\\n]++|\\.)*+"|'(?<!\\')(?:[^'\\\n]++|\\.)*+'|`(?<!\\`)(?:[^`\\]++|\\.)*+`""", re.DOTALL
+)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _FENCED = re.compile(r"(?ms)^```[^\n]*\n(.*?)^```|```\w*[ \n](.*?)```")
 _TAG = re.compile(r"<([\w-]{1,40})>([^<]*)</\1>")

@@ -12,6 +12,7 @@ _SKILL = re.compile(
     r"|(?:^|\")---(?:\n|\\n)name: [^\n]{1,100}?(?:\n|\\n)description: "
 )
 _ATTACHMENT = re.compile(r"(?m)^(?:(<system-reminder>)|\W{0,5}(?:Newly Discovered Project Context|Instructions from:))")
+_ATTACHMENT_SIGNS = ("<system-reminder>", "Newly Discovered", "Instructions from:")
 _ABOUT_INSTRUCTIONS = re.compile(r"\.mdc?\b|\binstructions\b|\brules\b", re.IGNORECASE)
 _ANSWER = re.compile(
     r"\s*(?:(?:the )?user (?:has )?(?:answered|responded|replied|provided)|<(?:answer|feedback|user_message)>"
@@ -64,6 +65,8 @@ def is_plan(text: str) -> bool:
 
 def attached_instructions(output: str) -> list[str]:
     """Instruction files that a client added to some other output."""
+    if not any(sign in output for sign in _ATTACHMENT_SIGNS):
+        return []
     found, done = [], 0
     for _ in range(_MAX_ATTACHMENTS):
         if not (opening := _ATTACHMENT.search(output, done)):

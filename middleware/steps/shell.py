@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-_HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w+)['\"]?[^\n]{0,400}\n")
+_HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w{1,100}+)['\"]?[^\n]{0,400}+\n")
 _WRAPPER = re.compile(r"\A\s*(?:\S*/)?(?:ba|z|)sh\s+-l?c\s+['\"]?")
 _WORD = re.compile(r"""'[^']{0,2000}'|"[^"]{0,2000}"|&&|\|\||\d?>>?&?|[;|\n]|[^\s;|&>'"]+""")
 _PATH = re.compile(r"(?!-)(?![\d.]+\Z)[\w@+~:./\\ -]*[\w]\Z")

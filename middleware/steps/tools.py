@@ -21,7 +21,7 @@ _KNOWN: dict[Purpose, str] = {
     "subagent": "task agent spawn_agent wait_agent invoke_agent new_task",
     "skill": "skill skills activate_skill use_skill load_skill",
 }
-_NAMESPACE = re.compile(r".*(?:__|[.:/])")
+_NAMESPACE = re.compile(r"\A.*(?:__|[.:/])")
 
 
 class ToolNames(Section, frozen=True):

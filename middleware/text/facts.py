@@ -4,6 +4,7 @@ The patterns are slow, so cheap scans pick the sentences that they run on.
 """
 
 import re
+from collections import defaultdict
 from string import ascii_uppercase, digits
 from typing import NamedTuple
 
@@ -76,13 +77,14 @@ _AT_WORD = "|".join(f"(?P<{kind}>{pattern})" for kind, (_, pattern, _) in _KINDS
 _IN_CHINESE = "|".join(f"(?P<{kind}_zh>{pattern})" for kind, (_, _, pattern) in _KINDS.items() if pattern)
 # The lookaheads say how a value can open. The first branch, which names no kind, passes over plain words in one step.
 _VALUE = re.compile(
-    rf"[a-z]++,? (?:[a-z]++,? )*+|{_START}"
+    rf"{_START}(?:[a-z]++,? )++|{_START}"
     rf"(?=[\d$€£¥￥#+(]|[A-Za-z][A-Za-z_.+-]{{0,63}}+(?:[\d@:]| \d)|[A-Z][a-z]{{2,5}}day)"
     rf"(?:{_AT_WORD})|(?={_HAN_NUMBER[:-1]}周星礼上下中早晚凌路街大巷胡弄])(?:{_IN_CHINESE})"
 )
 _MAY_HOLD_VALUE_ZH = re.compile("[元块点时月周期拜号]")
 # A text's shape, in which a search for bytes stands in for a slower one for a class of characters.
 _VALUE_SHAPES = bytes.maketrans(b"123456789@/", b"0" * 11)
+_NUMBER_SHAPES = bytes(ord("0" if chr(code) in digits else " ") for code in range(256))
 _CODE_SHAPES = bytes.maketrans(f"{ascii_uppercase}{digits}".encode(), b"A" * 36)
 
 _LABEL_WORDS = (
@@ -90,8 +92,8 @@ _LABEL_WORDS = (
     "|passport|member|serial|pin|code|id|number|phone|address|room|flight|budget|deadline"
 )
 _LABEL_ZH = "订单|单号|编号|账号|卡号|工号|证件|身份证|电话|手机号|地址|房间|航班|预算|截止|验证码"
-_LABEL = rf"\b(?:{_LABEL_WORDS})\b|{_LABEL_ZH}"
-_LABELLED = re.compile("|".join([*(rf"{word}\b(?<!\w{word})" for word in _LABEL_WORDS.split("|")), _LABEL_ZH]))
+_LABELS = [*(rf"{word}\b(?<!\w{word})" for word in _LABEL_WORDS.split("|")), _LABEL_ZH]
+_LABELLED = re.compile("|".join(_LABELS))
 # A word with a short number, such as iPhone12 or RTX4090, names a product far more often than an order.
 _PRODUCT = re.compile(r"[A-Za-z]{2,}-?\d{1,2}[A-Za-z]*|[A-Za-z]+[a-z]\d{3,4}[A-Za-z]*|[A-Z]\d\d[A-Za-z]+")
 _INTRODUCED_ADDRESS = re.compile(
@@ -102,7 +104,7 @@ _INTRODUCED_ADDRESS = re.compile(
 _PLAIN_CODE = re.compile(
     rf"[A-Z\d](?<![A-Za-z0-9_].)(?:(?<=\d)\d{{2,3}}[A-Z]?|(?<!\d)(?:[A-Z]{{4,9}}|\d{{3,4}}[A-Z]?)){_END}"
 )
-_LABEL_BEFORE = re.compile(rf"(?:{_LABEL})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
+_LABEL_BEFORE = re.compile(rf"(?:{_LABELLED.pattern})(?:\W{{1,3}}(?:is|was|no)\b|号码?|是|为){{0,2}}[\s:：#.]{{0,3}}\Z")
 
 _IDENTITY = re.compile(
     r"my name(?<!\wmy name)(?: is|'s) |call me(?<!\wcall me)(?! (?:at|on|back|if|when)\b) "
@@ -130,13 +132,15 @@ _CLAUSE_END = re.compile(r"，|；|、|, |; ")
 _REACH = {"en": 70, "zh": 22}
 # A fact is stated near the start or the end of a message; the middle of a pasted file is for recall.
 _SCANNED = 6000
+# In rows of data the ends are shorter, so that they hold about this many numbers together.
+_MOST_NUMBERS = 600
 _RULE_WEIGHT, _NAMED_WEIGHT, _PRODUCT_WEIGHT, _LABEL_BONUS = 10, 14, 5, 4
-_LABEL_REACH = 30
+_LABEL_REACH, _LONGEST_ID = 30, 64
 
 
-def find_facts(text: str, rules: bool = True) -> list[Fact]:
-    if len(text) > 2 * _SCANNED:
-        text = f"{text[:_SCANNED]}\n{text[-_SCANNED:]}"
+def find_facts(text: str, rules: bool = True, most: int = _SCANNED) -> list[Fact]:
+    """A caller that keeps only the `most` weightiest has no use for more values than that of any one weight."""
+    text = _scanned(text)
     values, codes = _may_hold_value(text), rules and _may_hold_code(text)
     lower = lowered(text) if rules else ""
     hints = [hint for hint in _RULE_HINTS if hint in lower] if _LETTER.search(lower) else []
@@ -144,14 +148,32 @@ def find_facts(text: str, rules: bool = True) -> list[Fact]:
     if not (values or codes or rules):
         return []
     facts = []
+    room: dict[int, int] = defaultdict(lambda: most)
     for sentence in map(str.strip, sentences(text)):
         if values and _may_hold_value(sentence):
-            facts += _values(sentence)
+            facts += _values(sentence, room)
         if codes and _may_hold_code(sentence):
-            facts += _labelled_codes(sentence)
+            facts += _labelled_codes(sentence, room)
         if rules:
             facts += _statements(sentence, hints)
     return facts
+
+
+def _scanned(text: str) -> str:
+    if len(text) > 2 * _SCANNED:
+        text = _ends(text, _SCANNED)
+    if len(text) > 2 * _MOST_NUMBERS:
+        numbers = text.encode("ascii", "replace").translate(_NUMBER_SHAPES).count(b"0 ")
+        if numbers > _MOST_NUMBERS:
+            return _ends(text, len(text) * _MOST_NUMBERS // numbers // 2)
+    return text
+
+
+def _ends(text: str, size: int) -> str:
+    """Half an id would be quoted as if it were whole."""
+    head = _word_edge(text, size, -1, size - _LONGEST_ID)
+    tail = _word_edge(text, len(text) - size, 1, len(text) - size + _LONGEST_ID)
+    return f"{text[:head]}\n{text[tail:]}"
 
 
 def _may_hold_value(text: str) -> bool:
@@ -164,29 +186,35 @@ def _may_hold_code(text: str) -> bool:
     return b"AAA" in text.encode("ascii", "replace").translate(_CODE_SHAPES)
 
 
-def _values(sentence: str) -> list[Fact]:
-    facts = []
+def _values(sentence: str, room: dict[int, int]) -> list[Fact]:
+    """`room` is how many more of each weight are wanted."""
+    facts, reach = [], 0
     for match in _VALUE.finditer(sentence):
         if not match.lastgroup:
             continue
-        kind, quote = match.lastgroup.removesuffix("_zh"), _quote(sentence, *match.span())
-        before = sentence[max(match.start() - _LABEL_REACH, 0) : match.start()].lower().replace("_", " ")
-        labelled = _LABELLED.search(before) is not None
+        kind, (start, end) = match.lastgroup.removesuffix("_zh"), match.span()
+        before = sentence[max(start - _LABEL_REACH, 0) : start].lower().replace("_", " ")
         if kind == "identifier" and _PRODUCT.fullmatch(match.group()) and not _LABEL_BEFORE.search(before):
-            facts.append(Fact("name", match.group(), quote, _PRODUCT_WEIGHT))
+            kind, weight = "name", _PRODUCT_WEIGHT
         else:
-            facts.append(Fact(kind, match.group(), quote, _KINDS[kind][0] + (_LABEL_BONUS if labelled else 0)))
+            weight = _KINDS[kind][0] + (_LABEL_BONUS if _LABELLED.search(before) else 0)
+        if room[weight]:
+            room[weight] -= 1
+            reach = reach or _reach(sentence)
+            facts.append(Fact(kind, match.group(), _quote(sentence, start, end, reach), weight))
     if ("ddress" in sentence or not sentence.isascii()) and (place := _INTRODUCED_ADDRESS.search(sentence)):
-        facts.append(Fact("address", place[1].strip(), _quote(sentence, *place.span()), _NAMED_WEIGHT))
+        facts.append(Fact("address", place[1].strip(), _quote(sentence, *place.span(), reach), _NAMED_WEIGHT))
     return facts
 
 
-def _labelled_codes(sentence: str) -> list[Fact]:
-    facts = []
+def _labelled_codes(sentence: str, room: dict[int, int]) -> list[Fact]:
+    facts, reach = [], 0
     for code in _PLAIN_CODE.finditer(sentence):
         before = sentence[max(code.start() - _LABEL_REACH, 0) : code.start()].lower()
-        if _LABEL_BEFORE.search(before) and not _VALUE.match(sentence, code.start()):
-            facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span()), _NAMED_WEIGHT))
+        if room[_NAMED_WEIGHT] and _LABEL_BEFORE.search(before) and not _VALUE.match(sentence, code.start()):
+            room[_NAMED_WEIGHT] -= 1
+            reach = reach or _reach(sentence)
+            facts.append(Fact("identifier", code.group(), _quote(sentence, *code.span(), reach), _NAMED_WEIGHT))
     return facts
 
 
@@ -205,11 +233,13 @@ def _statements(sentence: str, hints: list[str]) -> list[Fact]:
     return facts
 
 
-def _quote(sentence: str, start: int, end: int) -> str:
+def _reach(sentence: str) -> int:
+    return _REACH[language(sentence)] if len(sentence) > _REACH["zh"] else _REACH["zh"]
+
+
+def _quote(sentence: str, start: int, end: int, reach: int = 0) -> str:
     """The whole sentence if it is short, else the clauses or words around the value."""
-    if max(start, len(sentence) - end) <= _REACH["zh"]:
-        return " ".join(sentence.split())
-    reach = _REACH[language(sentence)]
+    reach = reach or _reach(sentence)
     left, right = max(start - reach, 0), min(end + reach, len(sentence))
     if left:
         edge = _CLAUSE_END.search(sentence, left, max(start - 4, left))

@@ -2,7 +2,7 @@
 
 import re
 
-_DELIMITER = re.compile(r"<(?=\s*/?\s*context\b)", re.IGNORECASE)
+_DELIMITER = re.compile(r"<(?=\s*+/?\s*+context\b)", re.IGNORECASE)
 
 
 def line(text: str) -> str:

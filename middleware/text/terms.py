@@ -14,6 +14,7 @@ import Stemmer
 
 from middleware.cache import word_cache
 from middleware.text.language import HAN
+from middleware.text.normal import normal
 from middleware.text.radicals import without_radicals
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
@@ -79,11 +80,12 @@ def _terms(text: str, term_of: Callable[[bytes], str]) -> list[str]:
             words = _LONG_WORD.sub(rb"\g<0> ", words)
         return list(filter(None, map(term_of, words.split())))
     found: list[str] = []
+    simplified = _simplified()
     for unspaced, word in _RUN.findall(_normalised(text)):
         if word:
             found.append(term_of(word.encode()))
         else:
-            unspaced = unspaced.translate(_simplified())
+            unspaced = unspaced.translate(simplified)
             found += unspaced
             found += map(add, unspaced, unspaced[1:])
     return list(filterfalse(_NO_TERMS.__contains__, found))
@@ -96,10 +98,11 @@ def folded(text: str) -> str:
 
 
 def _normalised(text: str) -> str:
+    text = without_radicals(text)
     # Without these few marks, most Chinese text passes the quick check that lets `normalize` do nothing.
     for wide, narrow in _WIDE_MARKS:
         text = text.replace(wide, narrow)
-    return unicodedata.normalize("NFKC", without_radicals(text)).casefold()
+    return normal("NFKC", text).casefold()
 
 
 class _Stemmers(threading.local):

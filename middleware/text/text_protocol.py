@@ -7,15 +7,15 @@ import re
 
 _ACTION = re.compile(
     r"```[ \t]*(?:bash|sh|shell|console|python|py|json|tool\w*|\w*command\w*)\b"
-    r"|^\s*(?:Action|Action Input|行动|动作)\s*[:：]"
+    r"|^[^\S\n]*+(?:Action|Action Input|行动|动作)\s*[:：]"
     r"|</(?!think)[a-z][\w-]*>\s*\Z|<function=|<tool_call>|```\s*\Z|\A\s*\{.*\}\s*\Z",
     re.MULTILINE | re.IGNORECASE,
 )
 _ENDS_IN_COMMAND = re.compile(
-    r"```(?:bash|sh|shell|\w*command\w*|)\n(?:(?!```).)*```\s*\Z|\nAction(?: Input)?:[^\n]*\s*\Z", re.DOTALL
+    r"```(?:bash|sh|shell|(?=\w*command)\w*+|)\n(?:[^`]++|`(?!``))*+```\s*+\Z|\nAction(?: Input)?:[^\n]*+\s*+\Z"
 )
 _WRAPPED = re.compile(
-    r"\s*(?:<[\w-]*(?:output|result|response|observation|return|stdout|stderr|error|exit)[\w-]*[ >]"
+    r"\s*+(?:<(?=[\w-]{0,80}(?:output|result|response|observation|return|stdout|stderr|error|exit))[\w-]*+[ >]"
     r"|\W{0,4}(?:observation|(?:(?:tool|command|execution|code|function) )?(?:output|result|response)|exit ?code"
     r"|return ?code|stdout|观察结果|观察|输出|执行结果|工具(?:结果|输出|返回))[^\n:：]{0,40}[:：]"
     r"|\[[^\]\n]{1,200}\] result:|```output)",
@@ -26,7 +26,7 @@ _PERSON = re.compile(
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"\A[^\n:：<]{0,60}[:：]")
-_REACT = re.compile(r"^\s*(?:Action|行动|动作)", re.MULTILINE | re.IGNORECASE)
+_REACT = re.compile(r"^[^\S\n]*+(?:Action|行动|动作)", re.MULTILINE | re.IGNORECASE)
 # Indented, decorated, or headed like "error:" and "main.py:12:".
 _PRINTED_START = re.compile(r"[^\w¿¡\"“]|[\w./-]+:|\d")
 _SYMBOL = re.compile(r"[=_/\\{}\[\]<>$|#@*\t]|\w\(|  ")

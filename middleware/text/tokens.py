@@ -15,6 +15,7 @@ _SLICE = 8192
 _MAX_SLICES = 256
 _MAX_WORDS, _LONGEST_WORD = 50_000, 24
 _SHORTEST_PROSE, _LONGEST_AVERAGE_WORD = 20, 9
+_WORDS_AT_ONCE = 128
 _SPACE_AFTER_A_WORD = re.compile(r" (?<!\s )")
 
 
@@ -61,13 +62,26 @@ def by_words(length: Callable[[str], int]) -> Callable[[str], int]:
     No token of its spans the end of a word and the space after it, so each word's count can be remembered.
     """
     opening = word_cache(length, _MAX_WORDS // 10, _LONGEST_WORD)
-    spaced: Callable[[str], int] = word_cache(lambda word: length(f" {word}"), _MAX_WORDS, _LONGEST_WORD)
+    misses = 0
+
+    def spaced_length(word: str) -> int:
+        nonlocal misses
+        misses += 1
+        return length(f" {word}")
+
+    spaced = word_cache(spaced_length, _MAX_WORDS, _LONGEST_WORD)
 
     def count(text: str) -> int:
         if not _SHORTEST_PROSE < len(text) < _LONGEST_AVERAGE_WORD * text.count(" "):
             return length(text)
-        words = iter(_SPACE_AFTER_A_WORD.split(text) if _has_whitespace_run(text) else text.split(" "))
-        return opening(next(words)) + sum(map(spaced, words))
+        words = _SPACE_AFTER_A_WORD.split(text) if _has_whitespace_run(text) else text.split(" ")
+        tokens, before = opening(words[0]), misses
+        for start in range(1, len(words), _WORDS_AT_ONCE):
+            # A new word costs more alone than in its text, and in a list of ids every one is new.
+            if 2 * (misses - before) > start > 1:
+                return tokens + length(" " + " ".join(words[start:]))
+            tokens += sum(map(spaced, words[start : start + _WORDS_AT_ONCE]))
+        return tokens
 
     return count
 

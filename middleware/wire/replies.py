@@ -15,6 +15,10 @@ _WITH_CALLS = ("tool_calls", "function_call", "reasoning_content", "reasoning_de
 _BLOCK_DELTAS = ("text", "thinking", "signature", "partial_json")
 
 
+class _Pieces(list[str]):
+    """A streamed string. Adding each delta to the string itself would copy all that came before it."""
+
+
 def reply_messages(wire: Wire, data: bytes, streamed: bool) -> list[Json]:
     """Nothing for a response that holds no reply. Of a stream that broke off, the text."""
     with suppress(*_ODD_SHAPE):
@@ -28,6 +32,7 @@ def _chat(events: list[Json]) -> list[Json]:
     for choice in (choice for event in events for choice in event.get("choices") or () if not choice.get("index")):
         _add(message, choice.get("message") or choice.get("delta") or {})
         finished = finished or bool(choice.get("finish_reason") or choice.get("message"))
+    message = _joined(message)
     reply = {"role": "assistant", "content": message.get("content") or message.get("refusal")}
     if finished and (message.get("tool_calls") or message.get("function_call")):
         for call in message.get("tool_calls", ()):
@@ -48,9 +53,21 @@ def _add(whole: Json, delta: Json) -> None:
                 else:
                     items.append(item)
         elif isinstance(value, str) and name in _TEXT_FIELDS:
-            whole[name] = (whole.get(name) or "") + value
+            _append(whole, name, value)
         elif value is not None and not whole.get(name):
             whole[name] = value
+
+
+def _append(whole: Json, name: str, text: str) -> None:
+    if not isinstance(pieces := whole.get(name), _Pieces):
+        pieces = whole[name] = _Pieces([pieces or ""])
+    pieces.append(text)
+
+
+def _joined(value: Any) -> Any:
+    if isinstance(value, list):
+        return "".join(value) if isinstance(value, _Pieces) else list(map(_joined, value))
+    return {name: _joined(item) for name, item in value.items()} if isinstance(value, dict) else value
 
 
 def _call_continued(calls: list[Json], delta: Json) -> Json | None:
@@ -82,12 +99,10 @@ def _streamed_blocks(events: list[Json]) -> Iterable[Json]:
         if "content_block" in event:
             blocks[event["index"]] = dict(event["content_block"])
         elif event.get("type") == "content_block_delta":
-            block = blocks[event["index"]]
-            block |= {
-                name: block.get(name, "") + text for name, text in event["delta"].items() if name in _BLOCK_DELTAS
-            }
+            for name in filter(event["delta"].__contains__, _BLOCK_DELTAS):
+                _append(blocks[event["index"]], name, event["delta"][name])
     finished = any(event.get("type") in ("message_delta", "message_stop") for event in events)
-    for block in blocks.values():
+    for block in map(_joined, blocks.values()):
         if finished or block["type"] == "text":
             arguments = block.pop("partial_json", "")
             yield block | ({"input": loads(arguments.encode("utf-8", "backslashreplace"))} if arguments else {})

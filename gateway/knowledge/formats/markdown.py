@@ -12,7 +12,7 @@ from gateway.knowledge.metadata import metadata_of
 from gateway.knowledge.splitting import Piece, clean
 from middleware.retrieval.passage import Metadata
 
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)\n((?:#.*\n|\n)*[\"']?[\w -]+[\"']? *[:=].*\n(?:.*\n)*?)\1(?:\n|\Z)")
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)\n((?:#.*\n|\n)*[\"']?[\w -]++[\"']? *+[:=].*\n(?:.*\n)*?)\1(?:\n|\Z)")
 _IMAGE = re.compile(r"!\[[^\[\]\n]*\]\(")
 
 

@@ -18,7 +18,7 @@ from gateway.knowledge.formats.tables import table_pieces
 from gateway.knowledge.splitting import Piece
 
 _DEFAULT_NAME = re.compile(r"(?:Sheet|Tabelle|Feuil|Hoja|Foglio|Planilha|Blad|Лист|工作表|シート) ?\d*", re.IGNORECASE)
-_LITERALS = re.compile(r'"[^"]*"|\\.|\[[^]]*]')
+_LITERALS = re.compile(r'"[^"]*"|\\.|\[[^][]*]')
 #: Built-in formats that openpyxl lacks or has wrong: East Asian dates and times, and accounting.
 _BUILT_IN = {
     **dict.fromkeys((30, 31), "yyyy-mm-dd"),
