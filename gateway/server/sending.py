@@ -67,7 +67,7 @@ async def send(transport: Transport, exchange: Exchange, envelope: Envelope) -> 
 
 async def _until_output(reply: Reply, wire: Wire) -> bytes:
     """Holds back a reply's opening, so that a refusal inside it can still be retried unseen."""
-    start = b""
+    start, checked = b"", 0
     # A failure is left for the relay to meet, which tells the client in the same way wherever a stream breaks.
     with suppress(*TRANSPORT_ERRORS):
         async with asyncio.timeout(_HOLD_SECONDS):
@@ -78,8 +78,10 @@ async def _until_output(reply: Reply, wire: Wire) -> bytes:
                 new = start[-len(chunk) - 64 :]
                 if (wire.shows_output(new) and not _lists_tools(start)) or _OUTPUT_BEGINS.search(new):
                     break
-                if start.endswith((b"\n\n", b"\n\r\n")) and _ERROR.search(start):
-                    break
+                if start.endswith((b"\n\n", b"\n\r\n")):
+                    if _ERROR.search(start, checked):
+                        break
+                    checked = len(start)
     return start
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from middleware.history.conversation import Conversation
 from middleware.retrieval import bm25
 from middleware.text.blocks import spans
-from middleware.text.sentences import sentences
+from middleware.text.sentences import lines, sentences
 from middleware.text.terms import CODE_BYTES, codes, roots
 
 Scores = NDArray[np.float64]
@@ -200,7 +200,7 @@ def passages(text: str, characters_a_token: float, speaker: str) -> list[str]:
             found[-1] += span.text
         else:
             by_line = span.kind != "prose" or speaker == "tool"
-            for sentence in span.text.splitlines(keepends=True) if by_line else sentences(span.text):
+            for sentence in lines(span.text) if by_line else sentences(span.text):
                 for start in range(0, len(sentence), size):
                     piece = sentence[start : start + size]
                     if found[-1] and len(found[-1]) + len(piece) > size:
