@@ -77,6 +77,13 @@ async def milliseconds(gateway, setup, unit, size, rng, runs=1):
     return min(spent)
 
 
+async def multiple(gateway, setup, unit, english, rng, runs):
+    """The two take turns, since a shared machine's speed drifts."""
+    pairs = [[await milliseconds(gateway, setup, each, SIZE, rng) for each in (unit, english)] for _ in range(runs)]
+    hard, usual = map(min, zip(*pairs, strict=True))
+    return f"{hard / usual:.1f}"
+
+
 async def peak_bytes(gateway, setup, unit, size, rng):
     requests = prepared(setup, unit, size, rng)
     tracemalloc.start()
@@ -108,8 +115,7 @@ async def main(given):
                 if given.growth:
                     cells.append(await growth(gateway, setup, kinds[kind], rng))
                 else:
-                    spent = await milliseconds(gateway, setup, kinds[kind], SIZE, rng, given.runs)
-                    cells.append(f"{spent / usual[setup]:.1f}")
+                    cells.append(await multiple(gateway, setup, kinds[kind], english, rng, given.runs))
             print(f"| {kind} | {' | '.join(cells)} |", flush=True)
 
 

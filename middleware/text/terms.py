@@ -19,7 +19,9 @@ from middleware.text.radicals import without_radicals
 
 _UNSPACED = HAN + "\u3040-\u30ff\uac00-\ud7af"
 _LONGEST_WORD = 40
-_RUN = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}})")
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_WORD = re.compile(f"[^\\W_{_UNSPACED}]{{1,{_LONGEST_WORD}}}")
+_RUN = re.compile(f"([{_UNSPACED}]+)|({_WORD.pattern})")
 _ASCII_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
 _WORD_SHAPES = bytes(ord("x" if bytes([code]).isalnum() else " ") for code in range(256))
 _TOO_LONG = b"x" * (_LONGEST_WORD + 1)
@@ -79,11 +81,15 @@ def _terms(text: str, term_of: Callable[[bytes], str]) -> list[str]:
         if _TOO_LONG in encoded.translate(_WORD_SHAPES):
             words = _LONG_WORD.sub(rb"\g<0> ", words)
         return list(filter(None, map(term_of, words.split())))
+    if not _UNSPACED_CHARACTER.search(text := _normalised(text)):
+        return list(filter(None, map(term_of, map(str.encode, _WORD.findall(text)))))
     found: list[str] = []
     simplified = _simplified()
-    for unspaced, word in _RUN.findall(_normalised(text)):
+    for unspaced, word in _RUN.findall(text):
         if word:
             found.append(term_of(word.encode()))
+        elif len(unspaced) == 1:
+            found.append(simplified[ord(unspaced)])
         else:
             unspaced = unspaced.translate(simplified)
             found += unspaced
