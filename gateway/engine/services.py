@@ -53,7 +53,7 @@ class Services:
         self.writer = LogWriter(database, sizes=sizes)
         self.reader = Reader(sizes, self.writer.lookups)
         self.sessions = Sessions(database, self.tasks)
-        self.jobs = Jobs(DatabaseMemos(database), self.tasks)
+        self.jobs = Jobs(DatabaseMemos(database), self.tasks, sizes.summaries)
         calls = ModelCalls(self.own_transport, self.catalog, self.writer.record_model_call)
         self.models = Ceiling(calls, database, self.tasks)
         self.knowledge = Knowledge(database, self.tasks, self.own_transport, self.writer.record_model_call, sizes=sizes)

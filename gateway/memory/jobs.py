@@ -14,7 +14,7 @@ from gateway.store.database import STORE_ERRORS, StoreUnavailable
 from gateway.store.erasures import Erased
 from gateway.store.memos import EDITION_SECONDS, Address, MemoStore
 from gateway.upstream.own_client import CallFailed, UpstreamDown
-from middleware.cache import MIB, ByteCache
+from middleware.cache import DEFAULT_SIZES, MIB, ByteCache
 from middleware.history.conversation import Conversation
 
 T = TypeVar("T")
@@ -45,12 +45,12 @@ class _Failure:
 
 
 class Jobs:
-    def __init__(self, store: MemoStore, tasks: Tasks) -> None:
+    def __init__(self, store: MemoStore, tasks: Tasks, cache_bytes: int = DEFAULT_SIZES.summaries) -> None:
         self._store = store
         self._tasks = tasks
         self._running: dict[tuple[str, str, bytes], _Job] = {}
-        self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(16 * MIB)
-        self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(8 * MIB)
+        self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(cache_bytes // 2)
+        self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(cache_bytes // 2)
         self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
         self._slow: ByteCache[tuple[str, str], bool] = ByteCache(MIB)
         self._times_forgotten = 0
