@@ -127,15 +127,16 @@ class Reader:
     def read(self, envelope: Envelope, tokenizer: Tokenizer) -> Request:
         wire, known, raws = envelope.wire, envelope.known, envelope.new_messages
         opening = wire.opening(envelope.fields)
-        earlier = known.conversation.messages[len(known.opening) :] if known else []
-        if (count := len(opening) + len(earlier) + len(raws)) > MAX_MESSAGES:
+        earlier = len(known.conversation) - len(known.opening) if known else 0
+        if (count := len(opening) + earlier + len(raws)) > MAX_MESSAGES:
             problem = f"The request has {count:,} messages; the limit is {MAX_MESSAGES:,}."
             raise ClientError(problem, "too_many_messages", status=413, param=wire.field)
         if known and known.conversation.tokenizer is tokenizer and known.opening == opening:
-            new = [message for raw in raws for message in self._entry(raw, wire, tokenizer)]
+            new = [message for raw in raws for message in _parsed(raw, wire, tokenizer)]
             conversation, replaced = known.conversation.extended(new) if new else known.conversation, known.entry
         else:
-            raws = [*opening, *[message.raw for message in earlier], *raws]
+            held = known.conversation.messages[len(known.opening) :] if known else []
+            raws = [*opening, *[message.raw for message in held], *raws]
             conversation, replaced = self._rebuilt(envelope, raws, tokenizer)
         if len(envelope.body) >= WORTH_REMEMBERING:
             names = list(envelope.fields)
@@ -171,13 +172,7 @@ class Reader:
     def _entry(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> list[Message]:
         key = (wire, tokenizer, raw)
         if (messages := self._messages.get(key)) is None:
-            if not raw.startswith(b"{"):
-                problem = f"Every entry of '{wire.field}' must be a JSON object."
-                raise ClientError(problem, "invalid_messages", param=wire.field)
-            try:
-                messages = [Message.of(piece, wire.read(loads(piece)), tokenizer) for piece in wire.pieces(raw)]
-            except (ValueError, RecursionError) as error:
-                raise _malformed(error) from None
+            messages = _parsed(raw, wire, tokenizer)
             self._messages.put(key, messages, sum([message.size for message in messages]))
         return messages
 
@@ -189,6 +184,16 @@ class Reader:
                 raise _malformed(error) from None
             self._overheads.put((tokenizer, raw), tokens, len(raw))
         return tokens
+
+
+def _parsed(raw: bytes, wire: Wire, tokenizer: Tokenizer) -> list[Message]:
+    if not raw.startswith(b"{"):
+        problem = f"Every entry of '{wire.field}' must be a JSON object."
+        raise ClientError(problem, "invalid_messages", param=wire.field)
+    try:
+        return [Message.of(piece, wire.read(loads(piece)), tokenizer) for piece in wire.pieces(raw)]
+    except (ValueError, RecursionError) as error:
+        raise _malformed(error) from None
 
 
 def _rendered(value: Any) -> str:

@@ -30,9 +30,9 @@ class Facts(Layer, frozen=True):
         conversation = scene.conversation
 
         def extend(pool: list[Stated], start: int, end: int) -> list[Stated]:
-            return strongest(pool + stated_facts(conversation, start, end, self.speakers), conversation)
+            return strongest(pool + stated_facts(conversation, start, end, self.speakers), by_name=True)
 
-        pool: list[Stated] = scene.grown((self.name, self.speakers), list, extend, lambda pool: 400 * len(pool))
+        pool: list[Stated] = scene.grown((self.name, self.speakers), list, extend, lambda pool: 550 * len(pool))
         language = conversation.language(scene.window.start)
         frame = self.frame(scene, language)
         quotes: dict[str, Stated] = {}
@@ -41,7 +41,7 @@ class Facts(Layer, frozen=True):
         def penalty(stated: Stated) -> int:
             return _ALREADY_SHOWN * scene.shows(stated.message, stated.fact.value)
 
-        for stated in strongest(pool, conversation, penalty) if scene.quoted else pool:
+        for stated in strongest(pool, by_name=True, penalty=penalty) if scene.quoted else pool:
             dropped = stated.message < scene.window.start and stated.message not in scene.carried
             if dropped and stated.fact.value not in quoted.get(stated.message, ""):
                 speaker = speaker_label(conversation, stated.message, language)

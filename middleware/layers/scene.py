@@ -78,7 +78,10 @@ class Scene:
 
     def shows(self, index: int, text: str) -> bool:
         """Whether the prompt already holds this part of a dropped message."""
-        return index in self.carried or any(text in held.get(index, "") for held in self.quoted.values())
+        for held in self.quoted.values():
+            if text in held.get(index, ""):
+                return True
+        return index in self.carried
 
     def key(self, position: int) -> Hashable:
         """Identifies the messages before `position`, for caching what is derived from them."""

@@ -1,7 +1,6 @@
 """The exact facts that a stretch of a conversation holds, by who stated them."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -29,6 +28,9 @@ class Stated(NamedTuple):
     order: int
     speaker: str
     fact: Fact
+    #: The speaker's own name, and the fact's kind and words less their numbers.
+    name: str
+    wording: str
 
 
 def stated_facts(
@@ -41,8 +43,10 @@ def stated_facts(
         message = conversation.messages[index]
         facts = find_facts(message.said, rules=speaker == "user", most=_PER_MESSAGE[speaker])
         facts += _statements(conversation, index, facts) if speaker == "user" else []
+        name = conversation.name(index)
         for order, fact in sorted(enumerate(facts), key=lambda item: -item[1].weight)[: _PER_MESSAGE[speaker]]:
-            found.append(Stated(fact.weight + _SPEAKER_WEIGHT[speaker], index, order, speaker, fact))
+            wording = f"{fact.kind} {_VARIABLE.sub('', fact.quote)}"
+            found.append(Stated(fact.weight + _SPEAKER_WEIGHT[speaker], index, order, speaker, fact, name, wording))
     return found
 
 
@@ -61,16 +65,15 @@ def _statements(conversation: Conversation, index: int, known: list[Fact]) -> li
 
 
 def strongest(
-    facts: list[Stated], conversation: Conversation | None = None, penalty: Callable[[Stated], int] = lambda _: 0
+    facts: list[Stated], by_name: bool = False, penalty: Callable[[Stated], int] | None = None
 ) -> list[Stated]:
-    """Best first, newer before older. Each value comes once, or with `conversation` once for each named speaker."""
+    """Best first, newer before older. Each value comes once, or with `by_name` once for each named speaker."""
     unique: dict[tuple[str, str], Stated] = {}
     for stated in sorted(facts, reverse=True):
-        unique.setdefault((stated.fact.value, conversation.name(stated.message) if conversation else ""), stated)
-    seen: Counter[tuple[str, str]] = Counter()
-    worth = {}
-    for stated in unique.values():
-        wording = stated.fact.kind, _VARIABLE.sub("", stated.fact.quote)
-        worth[stated] = stated.weight - _REPEAT_PENALTY * seen[wording] - penalty(stated)
-        seen[wording] += 1
-    return sorted(worth, key=worth.__getitem__, reverse=True)[:_POOL]
+        unique.setdefault((stated.fact.value, stated.name if by_name else ""), stated)
+    seen: dict[str, int] = {}
+    ranked = []
+    for place, stated in enumerate(unique.values()):
+        repeats = seen[stated.wording] = seen.get(stated.wording, -1) + 1
+        ranked.append((_REPEAT_PENALTY * repeats + (penalty(stated) if penalty else 0) - stated.weight, place, stated))
+    return [stated for _, _, stated in sorted(ranked)[:_POOL]]

@@ -1,4 +1,6 @@
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 # It opens with one character class, which lets the regex engine skip ahead quickly.
 _END = re.compile(
@@ -8,10 +10,15 @@ _ABBREVIATIONS = (" Mr", " Mrs", " Ms", " Dr", " St", " No", " Apt", " vs", "e.g
 # Each sentence costs its readers time, so past the first hundred there is at most one for every 20 characters.
 _FREE_SENTENCES, _LEAST_AVERAGE = 100, 20
 _GROUP = 10
+_LONGEST_REMEMBERED = 2000
 
 
-def sentences(text: str) -> list[str]:
+def sentences(text: str) -> Sequence[str]:
     """Pieces that join back into `text`."""
+    return _remembered(text) if len(text) <= _LONGEST_REMEMBERED else _split(text)
+
+
+def _split(text: str) -> list[str]:
     pieces, start, end = [], 0, 0
     earliest = -_FREE_SENTENCES * _LEAST_AVERAGE
     while match := _END.search(text, end if end > earliest else earliest):
@@ -29,6 +36,10 @@ def sentences(text: str) -> list[str]:
         pieces.append(text[start:end])
         start = end
     return [*pieces, text[start:]] if start < len(text) else pieces
+
+
+# At a cut, the record and the facts each split the same messages.
+_remembered = lru_cache(maxsize=512)(_split)
 
 
 def lines(text: str) -> list[str]:
