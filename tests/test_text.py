@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gateway.upstream.tokenizers import load_tokenizer
 from middleware.text.facts import find_facts
-from middleware.text.intent import asking_part, is_small_talk, refers_back
+from middleware.text.intent import asking_sentences, is_small_talk, refers_back
 from middleware.text.sentences import sentences
 from middleware.text.terms import terms
 from middleware.text.topics import relation
@@ -76,7 +76,7 @@ def test_a_fact_in_a_long_sentence_keeps_the_words_that_explain_it():
     ],
 )
 def test_questions_need_no_question_mark(text):
-    assert asking_part(text)
+    assert asking_sentences(text)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_questions_need_no_question_mark(text):
     ],
 )
 def test_statements_ask_for_nothing(text):
-    assert not asking_part(text)
+    assert not asking_sentences(text)
 
 
 def test_back_references_and_small_talk():

@@ -24,10 +24,6 @@ def credentials_of(request: web.BaseRequest) -> list[str]:
     return list(dict.fromkeys(filter(None, values)))
 
 
-def credential_of(request: web.BaseRequest) -> str:
-    return next(iter(credentials_of(request)), "")
-
-
 @lru_cache(maxsize=1024)  # a header is at most 64 kB, and keys are usually about a hundred bytes
 def tenant_of(config: Config, secret: bytes, credential: str) -> tuple[str, bool]:
     """The tenant, and whether the credential is a gateway key."""

@@ -160,14 +160,6 @@ class Conversation:
         message = self.messages[index]
         return "" if message.role == "tool" else " ".join(message.content.name[:64].split())
 
-    def tool_name(self, index: int, call_id: str) -> str:
-        """The tool behind a result in message `index`. Ids repeat across turns, so only its exchange is searched."""
-        for earlier in range(index - 1, self.unit_of(index).start - 1, -1):
-            for call in self.messages[earlier].content.calls:
-                if call.id == call_id:
-                    return call.name
-        return self.messages[index].content.name
-
     def language(self, end: int) -> Language:
         """The language of the last few user messages before position `end`."""
         found = bisect_right(self.turns, end - 1)

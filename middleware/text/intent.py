@@ -82,10 +82,6 @@ def asks(sentence: str) -> bool:
     return not lower.isascii() and (lower.startswith(_OPENS_ASKING_ZH) or _ASKS_ZH.search(lower) is not None)
 
 
-def asking_part(text: str) -> str:
-    return " ".join(asking_sentences(text))
-
-
 def refers_back(text: str) -> bool:
     lower = " " + edges(text).lower().replace("\n", " ")
     return bool(_BACK_REFERENCE.search(lower) or (not lower.isascii() and _BACK_REFERENCE_ZH.search(lower)))
