@@ -36,9 +36,8 @@ async def trial(server, texts, live, given):
     async with aiohttp.ClientSession() as http:
         for _ in range(sets):
             conversations = [conversation(texts, 230) for _ in range(live)]
-            first += (await measure(http, server, given.mode, [], turn(conversations, 0, given), given.wire, **BUDGET))[
-                0
-            ]
+            openings = turn(conversations, 0, given)
+            first += (await measure(http, server, given.mode, [], openings, given.wire, **BUDGET))[0]
             before = await lookups(http, server)
             bodies = (body for number in range(TURNS) for body in turn(conversations, number + 1, given))
             later += (await measure(http, server, given.mode, [], bodies, given.wire, **BUDGET))[0]

@@ -14,6 +14,7 @@ from middleware.text.facts import find_facts
 from middleware.text.normal import normal
 from middleware.text.phrases import Phrases
 from middleware.text.sentences import lines, sentences
+from middleware.text.terms import terms
 from tests.support.hard_texts import KINDS, SETUPS, bodies, random_unit, text_of
 
 
@@ -37,6 +38,11 @@ def test_pieces_are_few_and_lose_nothing():
     for text in hard_texts(9000):
         for pieces, most in ((sentences(text), 552), (lines(text), 1000), ([span.text for span in spans(text)], 140)):
             assert "".join(pieces) == text and len(pieces) <= most
+
+
+def test_ligatures_give_no_more_terms_than_other_text():
+    assert len(terms("\ufdfa" * 9000)) < 4500
+    assert terms("\ufdfa o\ufb03ce") == terms("صلى الله عليه وسلم office")
 
 
 def test_the_words_around_rows_of_data_give_their_facts():

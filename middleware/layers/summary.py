@@ -37,12 +37,8 @@ class SummaryLayer(Layer, frozen=True):
         return (SummaryNeed(scene.origin, cut, upcoming, limit, self.limit),)
 
     def _stretch(self, scene: Scene, end: int) -> Stretch:
-        conversation, room, prices, cuts = (
-            scene.conversation,
-            scene.room,
-            costs.reckoned(scene.prices),
-            scene.window.cuts,
-        )
+        conversation, room, cuts = scene.conversation, scene.room, scene.window.cuts
+        prices = costs.reckoned(scene.prices)
         assert room is not None
 
         def compute() -> Stretch:

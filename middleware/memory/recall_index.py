@@ -136,9 +136,8 @@ class RecallIndex:
         starts, holders = self._spans(chain.from_iterable(queries))
         numbers, gains = self._gains(starts, holders, weights := self._rarities[holders])
         cells = np.bincount(numbers + (size * rows).repeat(holders), gains, size * len(queries))
-        return cells.astype(np.float64, copy=False).reshape(-1, size), np.bincount(rows, weights).astype(
-            np.float64, copy=False
-        )
+        wholes = np.bincount(rows, weights).astype(np.float64, copy=False)
+        return cells.astype(np.float64, copy=False).reshape(-1, size), wholes
 
     def _spans(self, wanted: Iterable[str]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Where each term's postings start, and how many there are."""

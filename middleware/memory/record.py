@@ -85,10 +85,9 @@ class Record:
     @property
     def size(self) -> int:
         texts = sum([sys.getsizeof(chapter.text) for chapter in self.chapters])
-        terms = sum([len(piece.part.terms) for piece in self.pieces]) + (
-            self.holders.tallies.nbytes if self.holders else 0
-        )
-        return 2 * texts + terms + 300 * len(self.pieces) + 60 * len(self.thinned)
+        terms = sum([len(piece.part.terms) for piece in self.pieces])
+        tallies = self.holders.tallies.nbytes if self.holders else 0
+        return 2 * texts + terms + tallies + 300 * len(self.pieces) + 60 * len(self.thinned)
 
 
 @dataclass(slots=True)

@@ -176,12 +176,8 @@ def _memory_shape(plan: Plan, prompt: Prompt, host: int, blocks: list[Block]) ->
     conversation = plan.request.conversation
 
     def compute() -> str:
-        shape = (
-            ":"
-            + fingerprint(*[(block.text or "\n".join(block.parts)).encode("utf-8", "replace") for block in blocks])[
-                :6
-            ].hex()
-        )
+        texts = [block.text or "\n".join(block.parts) for block in blocks]
+        shape = ":" + fingerprint(*[text.encode("utf-8", "replace") for text in texts])[:6].hex()
         before = [index for index in prompt.carried if index <= host]
         tokens = sum(conversation.messages[index].tokens for index in before)
         opening = [conversation.messages[index].digest for index in before]

@@ -31,6 +31,7 @@ _TYPOGRAPHY = re.compile("[\u2010-\u2026\U0001f300-\U0001faff]")
 _WIDE_MARKS = [(mark, unicodedata.normalize("NFKC", mark)) for mark in "，？！：；（）"]
 _MAX_STEMS = 30_000
 _ROOT_LETTERS = 6
+_SPARE_LETTERS = 200
 CODE_BYTES = 8
 
 _STOP_WORDS = """
@@ -81,7 +82,9 @@ def _terms(text: str, term_of: Callable[[bytes], str]) -> list[str]:
         if _TOO_LONG in encoded.translate(_WORD_SHAPES):
             words = _LONG_WORD.sub(rb"\g<0> ", words)
         return list(filter(None, map(term_of, words.split())))
-    if not _UNSPACED_CHARACTER.search(text := _normalised(text)):
+    # One ligature can stand for eighteen letters, and a text of nothing else must not cost that much more.
+    text = _normalised(text)[: 2 * len(text) + _SPARE_LETTERS]
+    if not _UNSPACED_CHARACTER.search(text):
         return list(filter(None, map(term_of, map(str.encode, _WORD.findall(text)))))
     found: list[str] = []
     simplified = _simplified()
