@@ -52,9 +52,8 @@ class Agent(Policy):
     def after(self, cut: Cut) -> Step:
         conversation, end = self.conversation, len(self.conversation)
         if cut.head and cut.head.seen < end and self._pins_fill_the_room(cut.edge):
-            last = self._cut(
-                cut, end, AT_BUDGET
-            )  # every later cut keeps only what is required, so only the last counts
+            # Every later cut keeps only what is required, so only the last counts.
+            last = self._cut(cut, end, AT_BUDGET)
             return Step(last.edge, last.cause, due=True, laid_out=last)
         hard = self._hard(cut) - (cut.head.tokens if cut.head else 0)
         forced = self._passes(cut, hard)
@@ -213,16 +212,10 @@ class Agent(Policy):
         stay = layout.stubs_fit(cut.start, min(layout.tokens + allowed, fullest))
         layout.keep_stubs(cut.start, min(layout.tokens + (allowed if stay else allowed / 2), fullest))
         spared = int(_SPARED * hard)
-        made = Cut(
-            layout.start,
-            layout.edge,
-            cause,
-            seen - 1,
-            layout.head(hard - spared if layout.tokens < hard - 2 * spared else hard, crowded),
-        )
-        assert made.head is not None
+        head = layout.head(hard - spared if layout.tokens < hard - 2 * spared else hard, crowded)
+        made = Cut(layout.start, layout.edge, cause, seen - 1, head)
         saved = self._savings(cut, seen) + self._untouched(seen) - self._price(made, seen)
-        return made._replace(head=made.head._replace(saved=saved))
+        return made._replace(head=head._replace(saved=saved))
 
     def _pays(self, cut: Cut, made: Cut, seen: int) -> bool:
         conversation, prices = self.conversation, self.prices

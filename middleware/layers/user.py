@@ -77,9 +77,8 @@ class UserOpening(_UserLayer, Layer, frozen=True):
 
         def compose() -> _Shown:
             latest = " ".join(read.item.text[:300] for read in memory.reads[max(count - 6, 0) : count])
-            shown = _fill(
-                self, scene, self.frame(scene, language(latest)), memory, memory.standing(reach.opening), limit
-            )
+            frame = self.frame(scene, language(latest))
+            shown = _fill(self, scene, frame, memory, memory.standing(reach.opening), limit)
             # As a content part of its own, it is cached apart from the first turn's additions.
             return shown._replace(block=shown.block and shown.block._replace(parts=(shown.block.text,)))
 

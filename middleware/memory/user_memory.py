@@ -39,9 +39,8 @@ class Read:
             kept = "".join([part.text for part in parts])
             for passage in passages(text, 1 / density, "user"):
                 if passage not in kept:
-                    pasted.append(
-                        Part(f"\n{passage}\n", round(len(passage) * density), 0, codes(searched_terms(passage)))
-                    )
+                    terms = codes(searched_terms(passage))
+                    pasted.append(Part(f"\n{passage}\n", round(len(passage) * density), 0, terms))
         return cls(item, parts, tuple(pasted))
 
     @property

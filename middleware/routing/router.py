@@ -118,9 +118,8 @@ class Router:
         if earlier.agent and trimming:
             return []
         if gathered.passages:
-            match = max(passage.match for passage in gathered.passages[:_PASSAGES_WEIGHED]) / max(
-                self._routing.knowledge_match, 1e-9
-            )
+            best = max(passage.match for passage in gathered.passages[:_PASSAGES_WEIGHED])
+            match = best / max(self._routing.knowledge_match, 1e-9)
             votes.append((min(match * self._routing.confidence, 0.85), "rag", "a knowledge-base match"))
         if not trimming:
             return votes

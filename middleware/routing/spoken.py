@@ -49,12 +49,7 @@ def spoken_mode(text: str, routing: Routing, modes: Modes) -> str | None:
     said = normalise(match["name"] or match["name_zh"])
     for allowed in routing.spoken:
         mode = modes[allowed]
-        names = (
-            mode.name,
-            *mode.definition.aliases,
-            *_NAMES.get(mode.name, ()),
-            *routing.names.get(allowed, ()),
-        )
+        names = (mode.name, *mode.definition.aliases, *_NAMES.get(mode.name, ()), *routing.names.get(allowed, ()))
         if said in map(normalise, names):
             return AUTO if match["leave"] or match["leave_zh"] else mode.name
     return None
