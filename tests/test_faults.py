@@ -216,3 +216,17 @@ async def test_millions_of_values_are_refused_but_commas_in_text_are_not(gateway
     response = await gateway.http.post(CHAT, json={**HELLO, "logit_bias": [0] * 1_000_001})
     assert (response.status, "1,000,000 JSON values" in await response.text()) == (413, True)
     assert (await gateway.http.post(CHAT, json={"messages": [user('"[,\\' * 600_000)]})).status == 200
+
+
+@pytest.mark.parametrize("line", ["admin_token: 2026-13-45", "modes: &again {mine: *again}"])
+async def test_settings_that_yaml_cannot_build_are_refused_and_the_next_are_read(start, monkeypatch, line):
+    monkeypatch.setattr("gateway.engine.services._RELOAD_SECONDS", 0.02)
+    gateway = await start()
+    gateway.settings_file.write_text(line)
+    async with asyncio.timeout(5):
+        while not gateway.services.config_problem:
+            await asyncio.sleep(0.02)
+        assert "is not valid YAML" in gateway.services.config_problem
+        gateway.write_settings(budget=5000)
+        while gateway.services.config.settings.budget != 5000:
+            await asyncio.sleep(0.02)

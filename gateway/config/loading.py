@@ -63,7 +63,7 @@ def load_config(path: Path | None = None, **overrides: Any) -> Config:
         text = path.read_bytes() if path else b""
         tree = yaml.compose(text, _Loader)
         _refuse_repeated_keys(tree, ())
-        written = yaml.load(text, _Loader) or {}
+        written = _values(text)
         if not isinstance(written, dict):
             raise Invalid((), "the file must be a mapping of settings")
         return build_config({**_expand(written, ()), **overrides}, path, overrides)
@@ -71,6 +71,8 @@ def load_config(path: Path | None = None, **overrides: Any) -> Config:
         raise UsageError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is not valid YAML: it is nested too deeply, or an alias holds itself.") from None
     except Invalid as error:
         if error.path and error.path[0] in overrides:
             raise UsageError(f"--{str(error.path[0]).replace('_', '-')}: {error.problem}") from None
@@ -117,6 +119,13 @@ _Loader.yaml_implicit_resolvers = {
     first: [(tag, pattern) for tag, pattern in resolvers if first not in "oO" or not tag.endswith(":bool")]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
+
+
+def _values(text: bytes) -> Any:
+    try:
+        return yaml.load(text, _Loader) or {}
+    except ValueError as error:  # such as 2026-13-45, which it takes for a date
+        raise yaml.YAMLError(f"{error}; put a value that is meant as text in quotes") from None
 
 
 def _names_provider(upstream: str) -> bool:

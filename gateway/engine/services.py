@@ -9,7 +9,6 @@ from gateway.config import Config, load_config
 from gateway.engine.gather import Sources
 from gateway.engine.rewriter import Rewriter
 from gateway.engine.stored_history import Histories
-from gateway.errors import UsageError
 from gateway.knowledge.service import Knowledge
 from gateway.memory.ceiling import Ceiling
 from gateway.memory.jobs import Jobs
@@ -87,13 +86,10 @@ class Services:
 
     async def _reload(self) -> None:
         old = self.config
+        overrides = {**old.overrides, "host": old.settings.host}  # keys are checked against the real address
         try:
-            listening = {
-                **old.overrides,
-                "host": old.settings.host,
-            }  # keys are checked against the real address
-            new = await asyncio.to_thread(lambda: load_config(old.path, **listening))
-        except UsageError as error:
+            new = await asyncio.to_thread(lambda: load_config(old.path, **overrides))
+        except Exception as error:  # whatever a file holds, the next one must be read
             self.config_problem = str(error)
             logger.error("The new settings were refused, and the old ones stay. %s", error)
             return
