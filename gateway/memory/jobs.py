@@ -27,7 +27,8 @@ _CACHED_SECONDS = 60
 _CACHED_SECONDS_WHILE_BUSY = 1
 _UNSTORED_SECONDS = 3600
 _BACKOFF = (2, 300)
-#: For the job that is running.
+_PUBLISH_PAUSES = (1, 2, 4, 8, 16, 32, 64)
+#: How many times `forget` had been called when the running job began.
 _forgotten_at_start: ContextVar[int] = ContextVar("forgotten_at_start")
 
 
@@ -63,6 +64,7 @@ class Jobs:
         await self._notice_edits()
         if (held := self._values.get((variant, keys[0]))) and time.monotonic() < held[0]:
             return 0, held[1]
+        times_forgotten = self._times_forgotten
         try:
             stored = await self._store.find(variant, keys)
             usable_after = time.monotonic()
@@ -71,7 +73,8 @@ class Jobs:
             stored, usable_after = {}, 0
         for place, key in enumerate(keys):
             if key in stored:
-                self._keep(variant, key, stored[key])
+                if times_forgotten == self._times_forgotten:  # or it may be the very text that was deleted
+                    self._keep(variant, key, stored[key])
                 return place, stored[key]
             if (held := self._values.get((variant, key))) and held[0] > usable_after:
                 return place, held[1]
@@ -92,8 +95,8 @@ class Jobs:
             kept: T = held[1]
             return kept
         warnings, busy = len(call.warnings), any(running[:2] == address[:2] for running in self._running)
-        found = await search()
-        if len(call.warnings) == warnings:
+        times_forgotten, found = self._times_forgotten, await search()
+        if len(call.warnings) == warnings and times_forgotten == self._times_forgotten:
             seconds = _CACHED_SECONDS_WHILE_BUSY if busy else _CACHED_SECONDS
             self._searches.put(address, (time.monotonic() + seconds, found), 4000 if found else 0)
         return found
@@ -183,20 +186,23 @@ class Jobs:
         try:
             if not call.config.settings.log.derived or await self._claim_or_receive(call, address):
                 value = await self._holding_lease(address, make)
+                self._failures.discard(address)
                 self._failures.discard((call.tenant, address.variant))
                 await self.put(call, address, value)
         except Erased:
-            with suppress(*STORE_ERRORS):
-                await self._tasks.within(_STORE_WAIT, self._store.release(address))
+            await self._release(address)
         except (Exception, asyncio.CancelledError) as error:
             if not isinstance(error, CallFailed | asyncio.CancelledError):
                 logger.exception("Making a %s failed", address.kind)
             scope = (call.tenant, address.variant) if isinstance(error, UpstreamDown) else address
             self._back_off(scope, call.redact(describe(error)))
-            with suppress(*STORE_ERRORS):
-                await self._tasks.within(_STORE_WAIT, self._store.release(address))
+            await self._release(address)
         finally:
             del self._running[address]
+
+    async def _release(self, address: Address) -> None:
+        with suppress(*STORE_ERRORS):
+            await self._tasks.within(_STORE_WAIT, self._store.release(address))
 
     async def _claim_or_receive(self, call: Call, address: Address) -> bool:
         """True if this process is to make the value; otherwise returns once another has."""
@@ -221,15 +227,18 @@ class Jobs:
             work.cancel()
 
     async def _publish(self, call: Call, address: Address, value: str) -> None:
+        async def attempt() -> None:
+            try:
+                self._keep(address.variant, address.key, await self._store.publish(call, address, value))
+            except Erased:
+                self._values.discard((address.variant, address.key))
+
         async def store() -> None:
-            for attempt in range(8):
-                try:
-                    return self._keep(address.variant, address.key, await self._store.publish(call, address, value))
-                except Erased:
-                    return self._values.discard((address.variant, address.key))
-                except STORE_ERRORS:
-                    await asyncio.sleep(2**attempt)
-            return None
+            for seconds in _PUBLISH_PAUSES:
+                with suppress(*STORE_ERRORS):
+                    return await attempt()
+                await asyncio.sleep(seconds)
+            return await attempt()  # `Tasks` logs its failure
 
         try:
             await self._tasks.within(_STORE_WAIT, store())
