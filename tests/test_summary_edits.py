@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.conversations import assistant, chat, prose, requests_of, user
 from tests.support.memory import block
+from tests.support.upstream import error
 
 REQUESTS, RIGHT = requests_of(chat(60, 100)), "The user lives in Bergen."
 PATH = "/gateway/sessions/s/summary"
@@ -48,6 +49,20 @@ async def test_a_summary_is_discarded_and_written_again(gateway, upstream, mode)
     await go_on(gateway, requests[-1:], mode)
     assert RIGHT in upstream.last.text
     assert (await (await gateway.http.get(PATH)).json())["text"] == RIGHT
+
+
+async def test_a_request_to_write_it_again_outlasts_a_pause_after_a_failure(gateway, upstream):
+    await go_on(gateway, REQUESTS[:24])
+    await gateway.http.post(f"{PATH}/rewrite")
+    upstream.on_own_call = lambda *_: error("Slow down.", 429)
+    await gateway.chat([*chat(30, 100)[2:], user("Another conversation.")], "summary", 3000)
+    await gateway.settle()
+    upstream.on_own_call = lambda *_: RIGHT
+    await go_on(gateway, REQUESTS[23:24], "layered")
+    assert (await (await gateway.http.get(PATH)).json()).get("state") == "to be written again"
+    gateway.services.jobs.retry_now()
+    await go_on(gateway, REQUESTS[23:24], "layered")
+    assert RIGHT in upstream.last.text
 
 
 async def test_a_summary_in_flight_is_made_again_from_the_correction(gateway, upstream):

@@ -147,11 +147,13 @@ class _Series:
     async def written_again(self, asked: _Found) -> _Found | None:
         """Whatever it costs, and from the turns themselves: the mistake may have come down from an earlier summary."""
         call, stretch = self.call, Stretch(self.origin, asked.end, float("inf"))
-        await self.jobs.withdraw(asked.address, asked.value)
         address = self.address(asked.end)
+        # The stored edit is the only trace of the request, so it stays while no job can start.
+        if self.jobs.is_due(call, address) or self.jobs.is_running(address):
+            await self.jobs.withdraw(asked.address, asked.value)
         self.jobs.start(call, address, lambda: self._write(stretch, afresh=True))
         await self.jobs.wait(call, address, call.config.settings.summary.wait)
-        if (found := await self.latest([asked.end])) is None:
+        if (found := await self.latest([asked.end])) is None or found.stored.edit == "again":
             call.warn(f"the summary is not written again yet ({self.jobs.last_failure(call, address) or 'not ready'})")
         return found
 
