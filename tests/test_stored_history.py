@@ -104,6 +104,18 @@ async def test_what_cannot_be_joined_goes_as_it_came_with_a_warning_and_is_conti
     assert upstream.last.messages == other
 
 
+async def test_a_retry_still_tells_what_became_of_the_stored_history(gateway, upstream):
+    history = [*chat(30), user("Carry on.")]
+    await send(gateway, history[:-2], mode="full")
+    upstream.window = 2000
+    await send(gateway, history[-3:], mode="full")
+    row = (await gateway.logs())[-1]
+    assert ("it was retried" in row["warning"], "58 messages were restored" in row["reason"]) == (True, True)
+    other = turns(*(prose(100, number) for number in range(500, 530)))
+    warning = (await send(gateway, other, mode="full", model="gpt-4o-mini")).headers["X-Context-Warning"]
+    assert ("it was retried" in warning, "does not continue the stored history" in warning) == (True, True)
+
+
 async def test_other_sessions_tenants_dry_runs_and_off_leave_it_alone(gateway, upstream):
     await send(gateway, [user("One.")])
     await send(gateway, [user("Other session.")], session="t")

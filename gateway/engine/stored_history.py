@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gateway.background import Tasks, compute, describe
@@ -16,6 +16,7 @@ from middleware.history.asides import aside_of
 from middleware.history.joining import Step, is_evidence, overlap_with_the_end, replies_end, steps_of
 from middleware.history.request import MAX_MESSAGES, Reader, Request
 from middleware.memory.user_items import item_key, user_key
+from middleware.rewrite.result import Rewrite
 from middleware.wire.message import Message
 from middleware.wire.replies import reply_messages
 
@@ -45,9 +46,19 @@ class Continued:
 
     request: Request
     restored: int = 0
+    #: Those that were given before the rewrite.
+    warnings: Sequence[str] = ()
     _store: StoredHistory | None = None
     _end: bytes = b""
     _answer: bytearray = field(default_factory=bytearray)
+
+    def noted(self, call: Call, rewrite: Rewrite) -> Rewrite:
+        """With what became of the history, which each retry's rewrite has to tell again."""
+        call.warnings[:] = dict.fromkeys((*self.warnings, *call.warnings))
+        if not self.restored:
+            return rewrite
+        restored = f"{self.restored:,} messages were restored from the stored history"
+        return replace(rewrite, reason=f"{rewrite.reason}; {restored}")
 
     def listening(self, other: Callable[[bytes], None]) -> Callable[[bytes], None]:
         """Takes the answer's bytes, and hands them on."""

@@ -64,14 +64,13 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
         parsed, exchange.profile = await read_request(services.reader, services.catalog, call, envelope)
         if call.restores_history:
             continued = await services.histories.continued(call, parsed, stores=not _counts_tokens(call))
-            parsed = continued.request
+            parsed, continued.warnings = continued.request, tuple(call.warnings)
         if _counts_tokens(call):
             exchange.rewrite = await _rewrite_to_count(services, call, parsed, exchange.profile)
         else:
             exchange.rewrite = await services.rewriter.rewrite(call, parsed, exchange.profile)
-        if continued and continued.restored:
-            reason = f"{exchange.rewrite.reason}; {continued.restored:,} messages were restored from the stored history"
-            exchange.rewrite = dataclasses.replace(exchange.rewrite, reason=reason)
+        if continued:
+            exchange.rewrite = continued.noted(call, exchange.rewrite)
     else:
         call.warn(f"the request has no list in '{wire.field}', so it went as it came")
     if call.dry_run:
@@ -81,7 +80,7 @@ async def _serve(services: Services, request: web.BaseRequest, exchange: Exchang
 
     reply = None
     try:
-        reply, start, _ = await send_with_recovery(services, exchange, envelope)
+        reply, start, _ = await send_with_recovery(services, exchange, envelope, continued)
         return await _relay(request, exchange, reply, start, continued if reply.status < 400 else None)
     finally:
         if reply is not None:

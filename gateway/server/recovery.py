@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from gateway.engine.finishing import SAMPLING_FIELDS
 from gateway.engine.services import Services
+from gateway.engine.stored_history import Continued
 from gateway.server.sending import Sent, may_retry, send
 from gateway.store.exchange import Exchange
 from gateway.upstream import thinking
@@ -17,11 +18,13 @@ from middleware.wire.base import MARKERS
 _BAD_REQUEST = (400, 422)
 
 
-async def send_with_recovery(services: Services, exchange: Exchange, envelope: Envelope) -> Sent:
+async def send_with_recovery(
+    services: Services, exchange: Exchange, envelope: Envelope, continued: Continued | None
+) -> Sent:
     sent, first = await send(services.transport, exchange, envelope), exchange.profile
     if sent.refusal is None or first is None or not may_retry(exchange):
         return sent
-    recovery = _Recovery(services, exchange)
+    recovery = _Recovery(services, exchange, continued)
     try:
         while sent.refusal is not None and await recovery.remedy(sent.reply.status, sent.refusal):
             sent.reply.close()
@@ -38,6 +41,7 @@ async def send_with_recovery(services: Services, exchange: Exchange, envelope: E
 class _Recovery:
     services: Services
     exchange: Exchange
+    continued: Continued | None
     _used: set[str] = field(default_factory=set)
     _warnings: list[str] = field(default_factory=list)
 
@@ -60,10 +64,10 @@ class _Recovery:
     async def _shrink(self, status: int, said: bytes, prompt: Prompt, profile: Profile) -> str | None:
         if (overflow := read_overflow(status, said)) is None:
             return None
-        exchange, first = self.exchange, self.exchange.rewrite
+        exchange, first, warnings = self.exchange, self.exchange.rewrite, self.exchange.call.warnings.copy()
         taught = after_overflow(profile, overflow, prompt.tokens)
         if (await self._rewrite(prompt, taught)).tokens >= prompt.tokens:
-            exchange.rewrite, exchange.profile = first, profile
+            exchange.rewrite, exchange.profile, exchange.call.warnings = first, profile, warnings
             return None
         return f"the prompt as too long; it was retried for a window of {taught.window} tokens"
 
@@ -106,6 +110,7 @@ class _Recovery:
     async def _rewrite(self, prompt: Prompt, profile: Profile) -> Prompt:
         exchange = self.exchange
         exchange.call.warnings.clear()
-        exchange.rewrite = await self.services.rewriter.rewrite(exchange.call, prompt.request, profile)
+        rewrite = await self.services.rewriter.rewrite(exchange.call, prompt.request, profile)
+        exchange.rewrite = self.continued.noted(exchange.call, rewrite) if self.continued else rewrite
         exchange.profile = profile
         return exchange.rewrite.prompt
