@@ -12,7 +12,8 @@ from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 from gateway.knowledge import splitting
-from gateway.knowledge.readers import Unreadable, read_sections
+from gateway.knowledge.formats.file import Unreadable
+from gateway.knowledge.readers import read_sections
 from middleware.text.terms import terms
 from tests.support.documents import picture, read, run, saved, text_of, word_file
 

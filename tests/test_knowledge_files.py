@@ -12,7 +12,8 @@ import pytest
 
 from gateway.cli import kb_commands
 from gateway.config import build_config
-from gateway.knowledge.readers import Unreadable, read_sections
+from gateway.knowledge.formats.file import Unreadable
+from gateway.knowledge.readers import read_sections
 from gateway.knowledge.splitting import Piece, split
 from gateway.upstream.tokenizers import load_tokenizer
 

@@ -5,7 +5,7 @@ from datetime import datetime, time, timedelta
 import pytest
 from openpyxl.comments import Comment
 
-from gateway.knowledge.readers import Unreadable
+from gateway.knowledge.formats.file import Unreadable
 from tests.support.documents import read, saved, text_of, with_part_changed, workbook
 
 ROWS = "Kettle,25,in stock\nToaster,40,sold out\nBlender,60,in stock\n"

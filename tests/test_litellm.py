@@ -412,7 +412,7 @@ async def test_embeddings_work_for_clients_and_for_the_gateway(gemini):
     config = gemini.services.config
     call, body = Call(config, config.upstreams[-1]), b'{"model": "gemini-embedding-001", "input": ["a"]}'
     reply = await gemini.services.own_transport.post(call, config.upstreams[0], "/v1/embeddings", body, [])
-    assert json.loads((await read_up_to(reply, 10_000))[0])["data"][0]["embedding"] == [0.5, 0.25]
+    assert json.loads(await read_up_to(reply, 10_000))["data"][0]["embedding"] == [0.5, 0.25]
 
 
 _WATCHED_RUN = """

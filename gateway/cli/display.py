@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gateway.reports.amounts import number as number
+from gateway.reports.amounts import number
 from gateway.reports.explain import Fate, fates
 from gateway.store.transcripts import Transcript
 from middleware.codec import Json, printable

@@ -11,6 +11,7 @@ from gateway.config import Config
 from gateway.engine.offline import Offline
 from gateway.engine.services import open_database
 from gateway.errors import UsageError
+from gateway.reports.amounts import number
 from gateway.reports.explain import explanation
 from gateway.store.transcripts import transcript_of
 from middleware.codec import Json, dumps
@@ -43,7 +44,7 @@ async def show_preview(
         return display.print_json(heading | explanation(transcript))
     sizes = {
         "messages": f"{len(prompt.request.conversation):,} → {prompt.count:,}",
-        "tokens": f"{prompt.request.tokens:,} → {prompt.tokens:,} (budget {display.number(rewrite.budget)})",
+        "tokens": f"{prompt.request.tokens:,} → {prompt.tokens:,} (budget {number(rewrite.budget)})",
     }
     display.print_fields({"mode": rewrite.mode, "reason": rewrite.reason, **sizes, "warning": "; ".join(call.warnings)})
     return display.print_rewrite(transcript, whole)

@@ -17,7 +17,7 @@ from gateway.reports.conversations import Owner
 from gateway.reports.explain import Fate, fates, original_body
 from gateway.reports.export import with_iso_times
 from gateway.store import deletion
-from gateway.store.sessions import SessionState
+from gateway.store.session_state import SessionState
 from gateway.store.transcripts import Transcript, read_transcript
 from gateway.upstream.catalog import Profile
 from gateway.web.api import whole_number

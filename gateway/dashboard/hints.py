@@ -8,7 +8,7 @@ from gateway.reports.amounts import money, percent
 from gateway.reports.explain import Fate
 from gateway.reports.queries import dropped_rows, latest_failure, unrewritten_calls
 from gateway.reports.report import Report
-from gateway.store.memos import SUMMARY as SUMMARY
+from gateway.store.memos import SUMMARY
 from gateway.upstream.catalog import GUESS
 from middleware.codec import Json
 from middleware.rewrite import savings

@@ -1,24 +1,21 @@
 """The handlers of /admin/kb."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 
 from aiohttp import web
 
-from gateway.background import describe
 from gateway.engine.services import Services
 from gateway.errors import UsageError
 from gateway.knowledge import views
+from gateway.knowledge.formats.file import Unreadable
 from gateway.knowledge.ingest import Ingest, IngestReport, check_encoding, parse_header_row
 from gateway.knowledge.library import Collection, NotFound
-from gateway.knowledge.readers import Unreadable
-from gateway.store.database import STORE_ERRORS
 from gateway.web.api import SERVICES
 from gateway.web.bodies import read_body
 from gateway.web.errors import json_response
 from middleware.codec import Json
-from middleware.errors import ClientError, GatewayError
+from middleware.errors import ClientError
 
 _MAX_SOURCE = 500
 _MAX_RESULTS = 12
@@ -33,8 +30,6 @@ async def answer(handler: Callable[[web.Request, Services], Awaitable[Json]], re
         raise ClientError(f"Cannot read {_source(request)}: {error}.", "unreadable_document") from None
     except UsageError as error:
         raise ClientError(str(error), "invalid_request") from None
-    except STORE_ERRORS as error:
-        raise GatewayError(f"The database failed: {describe(error)}", "database_unavailable", status=503) from None
 
 
 async def list_collections(request: web.Request, services: Services) -> Json:
@@ -90,11 +85,6 @@ def _source(request: web.Request) -> str:
 async def _changed(
     request: web.Request, services: Services, change: Callable[[Ingest], Awaitable[IngestReport]], create: bool = False
 ) -> Json:
-    """One change at a time, which goes on to its end if the client leaves."""
-
-    async def run() -> IngestReport:
-        async with services.knowledge.changing:
-            collection = await Collection.open(services.database, request.match_info["collection"], create)
-            return await change(Ingest(views.operator_call(services.config), collection, services.knowledge))
-
-    return asdict(await asyncio.shield(services.tasks.spawn(run())))
+    async with services.knowledge.changing:
+        collection = await Collection.open(services.database, request.match_info["collection"], create)
+        return asdict(await change(Ingest(views.operator_call(services.config), collection, services.knowledge)))

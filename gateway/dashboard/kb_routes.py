@@ -1,4 +1,4 @@
-"""/admin/kb: what the `kb` commands do, over HTTP. The handlers are in admin.py, which is slow to import."""
+"""/admin/kb: what the `kb` commands do, over HTTP. The handlers are in kb_api.py, which is slow to import."""
 
 import asyncio
 from importlib import import_module
@@ -11,8 +11,8 @@ routes = web.RouteTableDef()
 
 def _loaded_later(name: str) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        admin = await asyncio.to_thread(import_module, "gateway.dashboard.kb_api")
-        response: web.Response = await admin.answer(getattr(admin, name), request)
+        handlers = await asyncio.to_thread(import_module, "gateway.dashboard.kb_api")
+        response: web.Response = await handlers.answer(getattr(handlers, name), request)
         return response
 
     return handle

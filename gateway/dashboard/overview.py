@@ -12,7 +12,7 @@ from gateway.reports.amounts import compact, duration, money, percent
 from gateway.reports.queries import LogFilter, has_more_than
 from gateway.reports.report import Figures, Report, logged_between, read_report
 from gateway.store.database import utc
-from gateway.store.memos import SUMMARY as SUMMARY
+from gateway.store.memos import SUMMARY
 from gateway.store.totals import HOUR
 from middleware.codec import Json
 

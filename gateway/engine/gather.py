@@ -18,7 +18,8 @@ from gateway.memory.summaries import find_summary
 from gateway.memory.task_states import TaskStates
 from gateway.memory.users import Users, Visit
 from gateway.store.database import STORE_ERRORS
-from gateway.store.sessions import EMPTY, Sessions, SessionState
+from gateway.store.session_state import SessionState
+from gateway.store.sessions import EMPTY, Sessions
 from gateway.upstream.model_calls import Models
 from middleware.history.request import Request
 from middleware.layers.decisions import Decision

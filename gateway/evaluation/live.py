@@ -16,11 +16,11 @@ from gateway.call import Call
 from gateway.config import Config
 from gateway.config.aliases import resolve_alias
 from gateway.errors import UsageError
-from gateway.upstream.catalog import Catalog, Profile, upstream_model
+from gateway.upstream.catalog import Catalog, Profile
 from gateway.upstream.listing import Listings
 from gateway.upstream.model_calls import ModelCalls, Models, OwnCall, Question
 from gateway.upstream.own_client import CallFailed, Target, TooSlow, post
-from gateway.upstream.providers import is_openai_reasoner, refuses_sampling
+from gateway.upstream.providers import is_openai_reasoner, refuses_sampling, upstream_model
 from gateway.upstream.transport import Transport
 from middleware.codec import dumps, fingerprint, loads, printable
 from middleware.rewrite.prompt import Prompt

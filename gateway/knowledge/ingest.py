@@ -11,9 +11,10 @@ from typing import Any, Literal
 from gateway.call import Call
 from gateway.config.knowledge import EmbeddingSettings
 from gateway.errors import UsageError
+from gateway.knowledge.formats.file import Unreadable
 from gateway.knowledge.library import Collection, NotFound, Text
 from gateway.knowledge.passage_vectors import PassageVectors
-from gateway.knowledge.readers import READERS, READERS_VERSION, TABLES, Unreadable, read_sections
+from gateway.knowledge.readers import READERS, READERS_VERSION, TABLES, read_sections
 from gateway.knowledge.service import Knowledge
 from gateway.knowledge.splitting import clean, split
 from gateway.knowledge.vector_index import vector_index

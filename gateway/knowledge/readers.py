@@ -8,8 +8,6 @@ from gateway.background import describe
 from gateway.knowledge.formats.file import ENCODING_ADVICE, File, Unreadable
 from gateway.knowledge.splitting import Piece
 
-__all__ = ["READERS", "READERS_VERSION", "TABLES", "Unreadable", "read_sections"]
-
 #: Raise it when a reader gives other text for the same bytes, so that `kb add` reads stored files again.
 READERS_VERSION = 2
 #: By name, since their libraries are slow to import and some are extras.

@@ -15,8 +15,8 @@ from gateway.memory.parts import resuming
 from gateway.memory.permit import Permit
 from gateway.memory.task_slots import sifted
 from gateway.store.memos import Address
-from gateway.store.session_state import Awaited
-from gateway.store.sessions import Sessions, SessionState
+from gateway.store.session_state import Awaited, SessionState
+from gateway.store.sessions import Sessions
 from gateway.upstream.model_calls import Models, Question
 from gateway.upstream.own_client import CallFailed
 from middleware.codec import fingerprint

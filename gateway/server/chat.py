@@ -17,7 +17,7 @@ from gateway.store.exchange import CLIENT_LEFT, Exchange
 from gateway.store.transcripts import transcript_of
 from gateway.upstream.answer import AnswerReader
 from gateway.upstream.catalog import Profile
-from gateway.upstream.transport import Reply
+from gateway.upstream.reply import Reply
 from gateway.web.bodies import pump, read_body
 from gateway.web.errors import error_response, json_response
 from gateway.web.headers import open_call, read_options, relayed, report

@@ -86,7 +86,7 @@ async def _models_of(transport: Transport, call: Call, upstream: UpstreamSetting
     try:
         async with asyncio.timeout(_WAIT_SECONDS):
             async with transport.session.get(url, headers=headers, allow_redirects=False) as response:
-                body, _ = await read_up_to(HttpReply(response), 16 * MIB)
+                body = await read_up_to(HttpReply(response), 16 * MIB)
     except TRANSPORT_ERRORS as error:
         raise upstream_failure(upstream.name, error) from None
     try:

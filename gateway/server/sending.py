@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from gateway.background import compute
 from gateway.store.exchange import Exchange
+from gateway.upstream.reply import Reply
 from gateway.upstream.thinking import headers_for
-from gateway.upstream.transport import TRANSPORT_ERRORS, Reply, Transport, read_up_to
+from gateway.upstream.transport import TRANSPORT_ERRORS, Transport, read_up_to
 from gateway.web.errors import upstream_failure
 from middleware.cache import MIB
 from middleware.history.request import Envelope
@@ -52,7 +53,7 @@ async def send(transport: Transport, exchange: Exchange, envelope: Envelope) -> 
             reply = await transport.post(call, call.upstream, call.path, body, headers)
             try:
                 if reply.status >= 400 or is_short(reply):
-                    start, _ = await read_up_to(reply, _READ_WHOLE_BYTES)
+                    start = await read_up_to(reply, _READ_WHOLE_BYTES)
                 else:
                     start = await _until_output(reply, envelope.wire) if can_shrink else b""
             except BaseException:

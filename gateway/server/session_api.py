@@ -7,7 +7,7 @@ from aiohttp import web
 
 from gateway.memory.task_slots import slot_problem
 from gateway.reports.conversations import Owner
-from gateway.store.sessions import SessionState
+from gateway.store.session_state import SessionState
 from gateway.web.api import SERVICES, read_json, tenant_of_app
 from gateway.web.errors import json_response
 from gateway.web.sessions import Note, session_view, with_note

@@ -14,7 +14,7 @@ from gateway.store.database import STORE_ERRORS, Database, StoreUnavailable, utc
 from gateway.store.erasures import NOT_ERASED, parameters, was_erased
 from gateway.store.memos import DatabaseMemos
 from gateway.store.schema import sessions
-from gateway.store.session_state import SessionState as SessionState
+from gateway.store.session_state import SessionState
 from middleware.cache import MIB, ByteCache
 from middleware.errors import ClientError
 from middleware.memory.task_state import TaskState

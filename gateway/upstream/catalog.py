@@ -16,7 +16,7 @@ from gateway.upstream.listing import Listings
 from gateway.upstream.litellm_files import ModelRow, find_model
 from gateway.upstream.overflow import Overflow
 from gateway.upstream.pricing import prices_of
-from gateway.upstream.providers import upstream_model as upstream_model
+from gateway.upstream.providers import upstream_model
 from gateway.upstream.tokenizers import DEFAULT_ENCODING, encoding_of, load_tokenizer
 from middleware.cache import MIB, ByteCache
 from middleware.history.request import Request

@@ -82,7 +82,7 @@ class Listings:
         async with self._transport.session.get(url, headers=headers, allow_redirects=False) as response:
             if response.status in (401, 403, 429) or response.status >= 500:
                 raise PermissionError  # another client's key, or a later try, may do better
-            body, _ = await read_up_to(HttpReply(response), 16 * MIB)
+            body = await read_up_to(HttpReply(response), 16 * MIB)
             return msgspec.json.decode(body) if response.status == 200 else None
 
 

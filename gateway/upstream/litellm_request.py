@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.config.settings import UpstreamSettings
-from gateway.upstream.catalog import upstream_model
-from gateway.upstream.providers import binds_thinking, provider_of
+from gateway.upstream.providers import binds_thinking, provider_of, upstream_model
 from gateway.upstream.thinking import DROP_BLOCK
 from middleware.codec import Json, loads
 from middleware.errors import ClientError

@@ -11,10 +11,10 @@ from gateway.background import describe
 from gateway.call import Call
 from gateway.config.aliases import resolve_alias
 from gateway.config.settings import UpstreamSettings
-from gateway.upstream.catalog import Catalog, Profile, upstream_model
+from gateway.upstream.catalog import Catalog, Profile
 from gateway.upstream.credentials import Credentials
 from gateway.upstream.own_client import CallFailed, Target, UpstreamDown, post
-from gateway.upstream.providers import is_anthropic_base, is_openai_reasoner
+from gateway.upstream.providers import is_anthropic_base, is_openai_reasoner, upstream_model
 from gateway.upstream.quirks import Quirk, adapted, quirks_in_answer, quirks_in_refusal
 from gateway.upstream.transport import Transport, may_spend
 from middleware.cache import MIB, ByteCache

@@ -56,7 +56,7 @@ async def post(transport: Transport, call: Call, target: Target, body: Json, tim
         async with asyncio.timeout(timeout):
             reply = await transport.post(call, upstream, path, dumps(body), headers)
             try:
-                data, _ = await read_up_to(reply, _MAX_REPLY_BYTES)
+                data = await read_up_to(reply, _MAX_REPLY_BYTES)
             finally:
                 reply.close()
     except TimeoutError:

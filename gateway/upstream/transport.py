@@ -1,7 +1,7 @@
 """Sends requests to upstreams, with only the credential that each may see."""
 
 import dataclasses
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -13,8 +13,7 @@ from gateway.call import Call
 from gateway.config.settings import Timeouts, UpstreamSettings
 from gateway.upstream import native
 from gateway.upstream.providers import ANTHROPIC_HOST, is_anthropic_base
-from gateway.upstream.reply import Headers as Headers
-from gateway.upstream.reply import Reply as Reply
+from gateway.upstream.reply import Headers, Reply
 from middleware.errors import ClientError
 from middleware.wire import CHAT, MESSAGES, wire_at
 
@@ -127,18 +126,13 @@ def account_headers(call: Call) -> Headers:
     return [(name, value) for name, value in call.headers if name.lower() in _ACCOUNT_HEADERS]
 
 
-async def chunks(reply: Reply) -> AsyncIterator[bytes]:
-    while chunk := await reply.read_some():
-        yield chunk
-
-
-async def read_up_to(reply: Reply, limit: int) -> tuple[bytes, bool]:
-    """The start of a body, and whether that is all of it."""
+async def read_up_to(reply: Reply, limit: int) -> bytes:
+    """The whole body, or its start if that is already over `limit`."""
     parts, size = [], 0
     while size <= limit and (chunk := await reply.read_some()):
         parts.append(chunk)
         size += len(chunk)
-    return b"".join(parts), size <= limit
+    return b"".join(parts)
 
 
 def _lacks_version(base: str, path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from gateway.upstream.transport import Reply
+from gateway.upstream.reply import Reply
 from middleware.errors import ClientError
 
 _IDLE_CHECKS = 4

@@ -10,7 +10,7 @@ from gateway.call import Call
 from gateway.engine.services import Services
 from gateway.knowledge.access import is_allowed
 from gateway.store.exchange import Exchange
-from gateway.upstream.transport import Headers
+from gateway.upstream.reply import Headers
 from gateway.web.identity import check_key_header, identify, is_admin_token
 from middleware.codec import printable
 from middleware.errors import ClientError

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from gateway.store.sessions import SessionState
+from gateway.store.session_state import SessionState
 from middleware.codec import Json
 from middleware.memory.task_state import TaskState
 
