@@ -2,14 +2,13 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from importlib.resources import files
 from pathlib import Path
 
 from gateway.cli import display
 from gateway.config import Config
 from gateway.engine.offline import Offline
-from gateway.engine.services import open_database
+from gateway.engine.services import open_database_if_any
 from gateway.errors import UsageError
 from gateway.reports.amounts import number
 from gateway.reports.explain import explanation
@@ -30,8 +29,7 @@ async def show_preview(
     whole: bool,
 ) -> None:
     body = _read_request(file)
-    has_database = "://" in config.settings.db or Path(config.settings.db).expanduser().exists()
-    async with open_database(config, create=False) if has_database else nullcontext() as database:
+    async with open_database_if_any(config) as database:
         offline = Offline(config, database=database)
         call = offline.call(mode, budget)
         call.dry_run = True

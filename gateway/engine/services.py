@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from gateway.background import Tasks, describe, logger, pause
 from gateway.config import Config, load_config
@@ -110,6 +111,17 @@ async def open_database(config: Config, create: bool = True) -> AsyncIterator[Da
         yield database
     finally:
         await database.close()
+
+
+@asynccontextmanager
+async def open_database_if_any(config: Config) -> AsyncIterator[Database | None]:
+    """For commands that also work without one."""
+    location = config.settings.db
+    if "://" in location or Path(location).expanduser().exists():
+        async with open_database(config, create=False) as database:
+            yield database
+    else:
+        yield None
 
 
 @asynccontextmanager

@@ -13,11 +13,12 @@ from gateway.call import Call
 from gateway.config import Config, build_config
 from gateway.config.aliases import resolve_alias
 from gateway.engine.offline import Offline
+from gateway.engine.services import open_database_if_any
 from gateway.errors import UsageError
 from gateway.evaluation import scoring
 from gateway.evaluation.cases import Case, Probe, Suite
 from gateway.evaluation.judge import judge
-from gateway.evaluation.library import ingest, open_library
+from gateway.evaluation.library import ingest, temporary_database
 from gateway.evaluation.live import Live
 from gateway.evaluation.measures import REFERENCE_PRICES, Bill, Dialogue, share_present
 from gateway.evaluation.slots import LabelExtractor, check_slots
@@ -223,7 +224,7 @@ async def open_bench(
             config = changed(config, tasks={"declared": {"task": {"slots": suite.slot_schema}}})
         except Invalid as error:
             raise UsageError(f"The schema beside {suite.name} is not valid: {error.problem}") from None
-    async with open_library(config, temporary=bool(documents)) as database:
+    async with temporary_database() if documents else open_database_if_any(config) as database:
         offline = Offline(config, live.catalog if live else Catalog(), live, database, live.transport if live else None)
         bench = Bench(offline, model, (DEFAULT,) if documents else collections, live)
         if database and documents:

@@ -1,4 +1,4 @@
-"""The knowledge base that cases search: their own documents in a temporary database, or the operator's."""
+"""The knowledge base of cases that bring their own documents."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -6,8 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gateway.call import Call
-from gateway.config import Config
-from gateway.engine.services import open_database
 from gateway.errors import UsageError
 from gateway.evaluation.cases import Document
 from gateway.knowledge.ingest import Ingest
@@ -18,31 +16,22 @@ from gateway.store.database import Database
 
 
 @asynccontextmanager
-async def open_library(config: Config, temporary: bool) -> AsyncIterator[Database | None]:
-    location = config.settings.db
-    if temporary:
-        with TemporaryDirectory(prefix="context-gateway-") as folder:
-            database = Database(str(Path(folder, "cases.db")))
-            await database.open()
-            try:
-                yield database
-            finally:
-                await database.close()
-    elif "://" in location or Path(location).expanduser().exists():
-        async with open_database(config, create=False) as database:
+async def temporary_database() -> AsyncIterator[Database]:
+    with TemporaryDirectory(prefix="context-gateway-") as folder:
+        database = Database(str(Path(folder, "cases.db")))
+        await database.open()
+        try:
             yield database
-    else:
-        yield None
+        finally:
+            await database.close()
 
 
 async def ingest(
     call: Call, database: Database, knowledge: Knowledge, documents: Sequence[Document], embed: bool
 ) -> None:
     """Split as `kb add` does, into the default collection. A passage's source is its document's id."""
-    collection, size = (
-        await Collection.open(database, DEFAULT, create=True),
-        call.config.settings.knowledge.passage_tokens,
-    )
+    collection = await Collection.open(database, DEFAULT, create=True)
+    size = call.config.settings.knowledge.passage_tokens
     texts = (
         Text(str(document.id), piece.title, piece.text)
         for document in documents

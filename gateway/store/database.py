@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
@@ -40,6 +40,7 @@ _REST_SECONDS = 2
 # A few fixed sizes, so that prepared statements are reused.
 _ROWS_AT_ONCE = (256, 64, 16, 4, 1)
 _MAX_WAITING_CHANGES = 2000
+_BAD_LOCATION = "--db must be a file's path, or a sqlite:/// or postgresql:// URL."
 _MIGRATION_LOCK = 0x6374_7801
 #: Held shared by whatever stores text and exclusively by deletions, so that none adds to what is being deleted.
 CONTENT_LOCK = 0x6374_7802
@@ -49,12 +50,18 @@ def utc(timestamp: float | None = None) -> datetime:
     return datetime.fromtimestamp(time.time() if timestamp is None else timestamp, UTC).replace(tzinfo=None)
 
 
+def placeholders(values: Iterable[T]) -> tuple[str, dict[str, T]]:
+    """For an `IN (...)` in SQL text: what goes between the brackets, and its parameters."""
+    named = {f"k{number}": value for number, value in enumerate(values)}
+    return ", ".join(f":{name}" for name in named), named
+
+
 class Database:
     def __init__(self, location: str) -> None:
         try:
             url = make_url(location) if "://" in location else make_url("sqlite://").set(database=location)
         except (ArgumentError, ValueError):
-            raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.") from None
+            raise UsageError(_BAD_LOCATION) from None
         backend = url.get_backend_name()
         self.is_sqlite = backend == "sqlite"
         self._file = SqliteFile(url) if self.is_sqlite and url.database not in (None, "", ":memory:") else None
@@ -70,7 +77,7 @@ class Database:
             except ImportError:
                 raise UsageError("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
         else:
-            raise UsageError("--db must be a file's path, or a sqlite:/// or postgresql:// URL.")
+            raise UsageError(_BAD_LOCATION)
         self._tasks = Tasks()
         self._waiting_changes = 0
         self._resting_until = 0.0

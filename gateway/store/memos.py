@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from gateway.call import Call, new_request_id
-from gateway.store.database import Database
+from gateway.store.database import Database, placeholders
 from gateway.store.erasures import NOT_ERASED, Erased, parameters, was_erased
 
 SUMMARY, VECTOR = "summary", "vector"
@@ -50,8 +50,8 @@ class DatabaseMemos:
         self._lookup = database.patient_lookup if patient else database.lookup
 
     async def find(self, variant: str, keys: Sequence[bytes]) -> dict[bytes, str]:
-        among, named = _among(keys)
-        sql = f"SELECT key, value FROM memos WHERE variant = :variant AND value IS NOT NULL AND {among}"
+        among, named = placeholders(keys)
+        sql = f"SELECT key, value FROM memos WHERE variant = :variant AND value IS NOT NULL AND key IN ({among})"
         return {row[0]: row[1] for row in await self._lookup(sql, variant=variant, **named)}
 
     async def claim(self, call: Call, address: Address, seconds: float) -> bool:
@@ -74,8 +74,9 @@ class DatabaseMemos:
         await self._database.change(sql, key=address.key, variant=address.variant, value=value)
 
     async def discard(self, variant: str, keys: Sequence[bytes]) -> None:
-        among, named = _among(keys)
-        await self._database.change(f"DELETE FROM memos WHERE variant = :variant AND {among}", variant=variant, **named)
+        among, named = placeholders(keys)
+        sql = f"DELETE FROM memos WHERE variant = :variant AND key IN ({among})"
+        await self._database.change(sql, variant=variant, **named)
 
     async def is_leased(self, variant: str, key: bytes) -> bool:
         sql = f"SELECT 1 FROM memos WHERE {_UNFINISHED} AND leased_until > :now"
@@ -103,11 +104,6 @@ class DatabaseMemos:
         if not rows and await was_erased(self._database, call):
             raise Erased
         return rows
-
-
-def _among(keys: Sequence[bytes]) -> tuple[str, dict[str, bytes]]:
-    named = {f"k{number}": key for number, key in enumerate(keys)}
-    return f"key IN ({', '.join(f':{name}' for name in named)})", named
 
 
 class LocalMemos:

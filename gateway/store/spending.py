@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from sqlalchemy import case, func, select
 
-from gateway.store.database import Database, utc
+from gateway.store.database import Database, placeholders, utc
 from gateway.store.schema import logs
 from middleware.codec import fingerprint
 from middleware.history.continuity import Habits
@@ -42,15 +42,16 @@ async def tokens_sent(database: Database, tenant: str, period: int, least: int) 
 
 
 async def find_marks(database: Database, keys: Sequence[bytes]) -> dict[bytes, Habits]:
-    if not (named := {f"k{number}": _SEEN + key.hex() for number, key in enumerate(keys)}):
+    if not keys:
         return {}
-    sql = f"SELECT name, value FROM meta WHERE name IN ({', '.join(f':{name}' for name in named)})"
-    rows = await database.lookup(sql, **named)
+    among, named = placeholders(_SEEN + key.hex() for key in keys)
+    rows = await database.lookup(f"SELECT name, value FROM meta WHERE name IN ({among})", **named)
     return {bytes.fromhex(name.removeprefix(_SEEN)): _decode(value[_STAMP_DIGITS:]) for name, value in rows}
 
 
 async def leave_habits(database: Database, keys: Sequence[bytes], habits: Habits) -> None:
-    if named := {f"k{number}": _SEEN + key.hex() for number, key in enumerate(keys)}:
+    if keys:
+        _, named = placeholders(_SEEN + key.hex() for key in keys)
         rows = ", ".join(f"(:{name}, :value)" for name in named)
         sql = f"INSERT INTO meta VALUES {rows} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
         await database.change(sql, value=_stamp(time.time()) + msgspec.json.encode(habits).decode(), **named)

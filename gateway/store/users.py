@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, delete, select, text, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from gateway.call import Call, new_request_id
-from gateway.store.database import Database
+from gateway.store.database import Database, placeholders
 from gateway.store.erasures import Erased, is_erased
 from gateway.store.schema import user_items
 from middleware.layers.needs import Reach
@@ -71,10 +71,10 @@ class Standing(NamedTuple):
 
 
 async def read_standing(database: Database, user: bytes, turns: Sequence[bytes]) -> Standing:
-    named = {f"k{number}": key for number, key in enumerate(turns)}
+    among, named = placeholders(turns)
     sql = f"""
         SELECT edition, last_number, turns.key, began, opening, cut, searched FROM users
-        LEFT JOIN user_turns AS turns ON turns.key IN ({", ".join(f":{name}" for name in named)})
+        LEFT JOIN user_turns AS turns ON turns.key IN ({among})
         WHERE users.key = :user"""
     if not (rows := await database.lookup(sql, user=user, **named)):
         return Standing("", 0, {})

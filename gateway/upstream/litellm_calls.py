@@ -8,6 +8,7 @@ from typing import Any
 
 import aiohttp
 
+from gateway.call import REDACTED
 from gateway.upstream.litellm_request import EMBEDDINGS_ROUTE
 from gateway.upstream.reply import Emit, Head
 from middleware.codec import Json, dumps
@@ -134,7 +135,7 @@ def _failure(error: Exception, arguments: Json) -> tuple[int, list[tuple[str, st
     headers = answered.headers if answered is not None else getattr(error, "litellm_response_headers", None)
     message = str(getattr(error, "message", error)).partition("Traceback (most recent")[0].strip()
     if len(key := arguments.get("api_key") or "") > 8:
-        message = message.replace(key, "[credential]")
+        message = message.replace(key, REDACTED)
     kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     code = "context_length_exceeded" if isinstance(error, litellm.exceptions.ContextWindowExceededError) else None
     return status, _relayed(headers or {}), {"error": {"message": message, "type": kind, "param": None, "code": code}}
