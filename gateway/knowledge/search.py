@@ -5,55 +5,26 @@ import time
 from collections.abc import Coroutine, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-from sqlalchemy import bindparam, select
-
-from gateway.background import Tasks, describe
+from gateway.background import Tasks
 from gateway.call import Call
 from gateway.config.knowledge import EmbeddingSettings
-from gateway.knowledge import misses, text_index
+from gateway.knowledge import misses
 from gateway.knowledge.embeddings import Embeddings
-from gateway.knowledge.filtering import nearest_among, passing
-from gateway.knowledge.library import decoded_model
+from gateway.knowledge.indexes import CollectionHead, Indexes
 from gateway.knowledge.remote import Remote
-from gateway.knowledge.vector_index import Vectors, vector_index
-from gateway.store.database import STORE_ERRORS, Database
-from gateway.store.knowledge_schema import collections, passages, vectors
+from gateway.store.database import Database
 from gateway.upstream.own_client import CallFailed
-from middleware.cache import MIB, ByteCache
-from middleware.codec import loads
-from middleware.retrieval.filters import Filter, spelled
-from middleware.retrieval.index import Ids, Statistics, candidates, worth_reading
+from middleware.cache import ByteCache
+from middleware.retrieval.filters import spelled
 from middleware.retrieval.passage import Passage
 from middleware.retrieval.query import Query
-from middleware.retrieval.ranking import Candidate, context_weights, measure, sift, with_meaning
+from middleware.retrieval.ranking import Candidate, sift, with_meaning
 
 T = TypeVar("T")
 
-_NEAREST = 16
 _KEPT, _REJECTED = 12, 8
-_HEAD = "SELECT name, id, version, passages, embedding, own_model FROM kb_collections WHERE name = :name"
-_PASSAGES = (
-    select(*passages.c["key", "source", "title", "text", "terms", "metadata"], vectors.c.vector)
-    .outerjoin(vectors, vectors.c.passage == passages.c.id)
-    .where(passages.c.id.in_(bindparam("ids", expanding=True)))
-)
-
-
-class CollectionHead(NamedTuple):
-    """A collection as it is now."""
-
-    name: str
-    id: int
-    version: str
-    passages: int
-    embedding: str | None
-    own_model: str | None
-
-    def model(self, call: Call) -> EmbeddingSettings | None:
-        return decoded_model(self.own_model) or call.config.settings.knowledge.embedding
 
 
 @dataclass(slots=True)
@@ -81,23 +52,20 @@ class Search:
         patient: bool,
         max_bytes: int,
     ) -> None:
-        self._database = database
+        self._indexes = Indexes(database, max_bytes * 5 // 6) if database else None
         self._tasks = tasks
         self._remote = remote
         self._embeddings = embeddings
         self._patient = patient
         self._results: ByteCache[Hashable, tuple[float, Found]] = ByteCache(max_bytes // 6)
-        self._statistics: ByteCache[str, Statistics] = ByteCache(max_bytes // 3)
-        self._postings: ByteCache[tuple[str, int], tuple[Ids, Ids]] = ByteCache(max_bytes // 3)
-        self._passing: ByteCache[tuple[str, Filter], Ids] = ByteCache(max_bytes // 6)
-        self._scripts: ByteCache[str, frozenset[str]] = ByteCache(MIB)
 
     async def find(self, call: Call, query: Query, names: Sequence[str]) -> Found:
         settings = call.config.settings.knowledge
         patterns = settings.retriever.collections if settings.retriever else ()
         remote = tuple(name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns))
-        heads = [head for name in names if name not in remote and (head := await self._head(name))]
-        missing = [name for name in names if name not in (*remote, *(head.name for head in heads))]
+        own = [name for name in names if name not in remote]
+        heads = [head for name in own if self._indexes and (head := await self._indexes.head(name))]
+        missing = [name for name in own if name not in (head.name for head in heads)]
         if not (heads or remote):
             return Found(missing=missing)
         # Words alone decide a lexical search, but a model also reads their order.
@@ -133,10 +101,6 @@ class Search:
             return None
         return result
 
-    async def _head(self, name: str) -> CollectionHead | None:
-        rows = await self._database.lookup(_HEAD, name=name) if self._database else ()
-        return CollectionHead(*rows[0]) if rows and CollectionHead(*rows[0]).passages else None
-
     async def _search(self, call: Call, query: Query, heads: list[CollectionHead], remote: tuple[str, ...]) -> Found:
         settings, problems = call.config.settings.knowledge, list[str]()
         own = self._in_database(call, query, heads, problems)
@@ -165,17 +129,14 @@ class Search:
     async def _miss(
         self, call: Call, query: Query, heads: list[CollectionHead], rejected: list[Passage]
     ) -> tuple[str, bool]:
-        assert self._database is not None
-        if call.filter and not any([len(await self._allowed(head, call.filter)) for head in heads]):
+        assert self._indexes is not None
+        if call.filter and not any([len(await self._indexes.allowed(head, call.filter)) for head in heads]):
             return f"no passage passes the filter {', '.join(spelled(call.filter))}", True
         advice = "" if any(head.model(call) for head in heads) else f"; {misses.BY_MEANING}"
         if advice and not query.asked.any():
             return "the question has only words too common to search by", False
         if advice and (scripts := misses.scripts(query.question)):
-            for head in heads:
-                if self._scripts.get(head.version) is None:
-                    self._scripts.put(head.version, await misses.scripts_of(self._database, head.id), 500)
-            if not any(scripts.keys() & (self._scripts.get(head.version) or ()) for head in heads):
+            if not any([scripts.keys() & await self._indexes.scripts(head) for head in heads]):
                 return f"the question is in another language than the documents{advice}", query.manner.asks
         if not rejected:
             return (
@@ -185,13 +146,6 @@ class Search:
         best, floor = max(passage.score for passage in rejected), call.config.settings.knowledge.floor
         cause = f"the best passage scores {best:.2f}, and the floor is {floor}"
         return (cause + advice if best < floor else "every passage is below the reranker's floor"), False
-
-    async def _allowed(self, head: CollectionHead, conditions: Filter) -> Ids:
-        assert self._database is not None
-        if (ids := self._passing.get((head.version, conditions))) is None:
-            ids = await passing(self._database, head.id, conditions)
-            self._passing.put((head.version, conditions), ids, ids.nbytes + 500)
-        return ids
 
     async def _in_database(
         self, call: Call, query: Query, heads: list[CollectionHead], problems: list[str]
@@ -218,6 +172,7 @@ class Search:
         model: EmbeddingSettings | None,
         problems: list[str],
     ) -> list[Candidate]:
+        assert self._indexes is not None
         embedded, vector = [head for head in heads if model and head.embedding == model.space], None
         if model and (others := [head.name for head in heads if head not in embedded]):
             problems.append(f"searched by words alone: {', '.join(others)} has no vectors of this model; run `kb add`")
@@ -226,60 +181,7 @@ class Search:
             vector = await self.attempt(call, asked, "searched by words alone, without an embedding", problems)
         found = []
         for head in heads:
-            allowed = await self._allowed(head, call.filter) if call.filter else None
-            found += await self._in_collection(head, query, allowed, vector if head in embedded else None, problems)
+            allowed = await self._indexes.allowed(head, call.filter) if call.filter else None
+            meaning = vector if head in embedded else None
+            found += await self._indexes.candidates(head, query, allowed, meaning, problems)
         return found
-
-    async def _in_collection(
-        self, head: CollectionHead, query: Query, allowed: Ids | None, vector: Vectors | None, problems: list[str]
-    ) -> list[Candidate]:
-        assert self._database is not None
-        database = self._database
-        if (statistics := self._statistics.get(head.version)) is None:
-            summary = await database.rows(select(collections.c.statistics).where(collections.c.id == head.id))
-            if not summary:
-                return []
-            statistics = Statistics.read(summary[0][0], head.passages)
-            self._statistics.put(head.version, statistics, 2 * len(summary[0][0]))
-        ids = await self._by_words(database, head, query, statistics, allowed)
-        if vector is not None:
-            try:
-                if allowed is None:
-                    ids += await vector_index(database, head.id).nearest(vector, _NEAREST)
-                else:
-                    ids += await nearest_among(database, head.id, vector, _NEAREST, allowed, head.passages)
-            except (*STORE_ERRORS, ValueError) as error:
-                problems.append(f"{head.name} was searched by words alone: {describe(error)}")
-                vector = None
-        if not ids:
-            return []
-        async with database.read() as connection:
-            rows = (await connection.execute(_PASSAGES, {"ids": ids})).all()
-        return await asyncio.to_thread(_measured, head, query, statistics, vector, rows) if rows else []
-
-    async def _by_words(
-        self, database: Database, head: CollectionHead, query: Query, statistics: Statistics, allowed: Ids | None
-    ) -> list[int]:
-        own = worth_reading(statistics, query.hashes, query.weights)
-        context = worth_reading(statistics, query.hashes, context_weights(query, statistics))
-        postings = {term: held for term in own | context if (held := self._postings.get((head.version, term)))}
-        if unread := [term for term in own | context if term not in postings]:
-            for term, pair in zip(unread, await text_index.postings(database, head.id, unread), strict=True):
-                postings[term] = pair
-                self._postings.put((head.version, term), pair, pair[0].nbytes + pair[1].nbytes + 350)
-        return candidates(postings, own, context, allowed=allowed)
-
-
-def _measured(
-    head: CollectionHead, query: Query, statistics: Statistics, vector: Vectors | None, rows: Sequence[Sequence[Any]]
-) -> list[Candidate]:
-    measures = zip(*(values.tolist() for values in measure(query, statistics, [row[4] for row in rows])), strict=True)
-    asked, found = None if vector is None else vector.astype(np.float32), []
-    for (key, source, title, text, _, metadata, stored), (covered, value, own_value, match) in zip(
-        rows, measures, strict=True
-    ):
-        cosine = float(np.frombuffer(stored, np.float16) @ asked) if stored and asked is not None else None
-        fields = loads(metadata.encode()) if metadata else {}
-        passage = Passage(f"{head.name}:{key}", source, title, text, round(covered, 3), fields, round(match, 3))
-        found.append(Candidate(passage, value, own_value, cosine))
-    return found
