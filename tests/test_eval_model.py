@@ -6,8 +6,8 @@ import json
 import pytest
 
 from gateway.evaluation import live
-from gateway.evaluation.cases import Probe
 from gateway.evaluation.scoring import answer_score, interval
+from gateway.evaluation.suite import Probe
 from tests.support.conversations import user
 from tests.support.measuring import command as command
 from tests.support.measuring import locker_case, write_lines

@@ -8,10 +8,10 @@ from pathlib import Path
 from gateway.cli import display
 from gateway.cli.runs import RESULTS, Run, print_lines, print_tables, progress, steps, write_report, writing_to
 from gateway.errors import UsageError
-from gateway.evaluation.cases import Suite
 from gateway.evaluation.live import Journal, open_live
 from gateway.evaluation.report import render_report
 from gateway.evaluation.results import Gates, read_baseline, results_of, tables
+from gateway.evaluation.suite import Suite
 from gateway.evaluation.tally import Tally
 from middleware.codec import Json
 from middleware.routing.modes import AUTO

@@ -14,9 +14,9 @@ from gateway.cli import display
 from gateway.config import Config
 from gateway.errors import UsageError
 from gateway.evaluation.bench import Bench, open_bench
-from gateway.evaluation.cases import Suite
 from gateway.evaluation.live import Live
 from gateway.evaluation.results import Table
+from gateway.evaluation.suite import Suite
 from middleware.codec import Json
 
 RESULTS, _REPORT = "results.json", "report.html"

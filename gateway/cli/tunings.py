@@ -10,10 +10,10 @@ from gateway.cli.runs import Run, listed, offer_report, print_tables, progress, 
 from gateway.errors import UsageError
 from gateway.evaluation import tuning
 from gateway.evaluation.bench import changed
-from gateway.evaluation.cases import Suite
 from gateway.evaluation.report import render_page
 from gateway.evaluation.results import LOSS, PLACEHOLDER, Table, percent, ratio, whole
 from gateway.evaluation.slots import PLUMBING
+from gateway.evaluation.suite import Suite
 from gateway.evaluation.tally import Tally
 from gateway.evaluation.tuning import Trial
 from gateway.upstream.tokenizers import load_tokenizer

@@ -16,12 +16,12 @@ from gateway.engine.offline import Offline
 from gateway.engine.services import open_database_if_any
 from gateway.errors import UsageError
 from gateway.evaluation import scoring
-from gateway.evaluation.cases import Case, Probe, Suite
 from gateway.evaluation.judge import judge
 from gateway.evaluation.library import ingest, temporary_database
 from gateway.evaluation.live import Live
 from gateway.evaluation.measures import REFERENCE_PRICES, Bill, Dialogue, share_present
 from gateway.evaluation.slots import LabelExtractor, check_slots
+from gateway.evaluation.suite import Case, Probe, Suite
 from gateway.evaluation.tally import Scored, Tally
 from gateway.knowledge.service import DEFAULT
 from gateway.upstream.catalog import Catalog

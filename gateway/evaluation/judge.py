@@ -7,8 +7,8 @@ from statistics import fmean
 import msgspec
 
 from gateway.call import Call
-from gateway.evaluation.cases import Probe
 from gateway.evaluation.live import Live
+from gateway.evaluation.suite import Probe
 from gateway.upstream.model_calls import Question
 from gateway.upstream.own_client import CallFailed
 from middleware.text.quoting import quoted

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from gateway.call import Call
 from gateway.errors import UsageError
-from gateway.evaluation.cases import Document
+from gateway.evaluation.suite import Document
 from gateway.knowledge.ingest import Ingest
 from gateway.knowledge.library import Collection, Text
 from gateway.knowledge.service import DEFAULT, Knowledge

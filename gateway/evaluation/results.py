@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gateway.errors import UsageError
-from gateway.evaluation.cases import EXAMPLE, Suite
+from gateway.evaluation.cases import EXAMPLE
 from gateway.evaluation.records import read_json
 from gateway.evaluation.slots import PLUMBING
+from gateway.evaluation.suite import Suite
 from gateway.evaluation.tally import Scored, Tally
 from middleware.codec import Json
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from statistics import fmean
 
-from gateway.evaluation.cases import Probe
 from gateway.evaluation.measures import Dialogue, prompt_text, share_present
+from gateway.evaluation.suite import Probe
 from middleware.layers.decisions import Cited
 from middleware.rewrite.result import Rewrite
 from middleware.text.facts import find_facts

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from gateway.config.settings import TaskDefinition
 from gateway.engine.offline import placeholder_reply
-from gateway.evaluation.cases import Case
 from gateway.evaluation.measures import prompt_text
 from gateway.evaluation.scoring import folded, mentions
+from gateway.evaluation.suite import Case
 from gateway.memory.task_states import PURPOSE
 from gateway.upstream.model_calls import Question
 from middleware.codec import Json
