@@ -1,4 +1,4 @@
-"""`delete session` and `delete tenant`."""
+"""`delete session`, `delete tenant` and `delete remnants`."""
 
 import asyncio
 from pathlib import Path

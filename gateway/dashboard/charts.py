@@ -59,10 +59,8 @@ class Chart:
         return "".join(f"M{point}h0" for place, point in points.items() if not points.keys() & {place - 1, place + 1})
 
     def _points(self, series: Series) -> dict[int, str]:
-        width, known = (
-            100 / len(self.labels),
-            ((p, value) for p, value in enumerate(series.values) if value is not None),
-        )
+        width = 100 / len(self.labels)
+        known = ((place, value) for place, value in enumerate(series.values) if value is not None)
         return {place: f"{(place + 0.5) * width:.2f} {100 - self._height(value):.2f}" for place, value in known}
 
     def _spans(self, place: int) -> list[tuple[Series, float, float]]:

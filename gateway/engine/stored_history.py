@@ -238,10 +238,8 @@ def _logged(request: Request, asked: Asked) -> list[Step]:
 
 
 def _nodes(call: Call, store: StoredHistory, path: list[Node], steps: list[Step]) -> list[tuple[Node, bytes | None]]:
-    hashes, user = (
-        hashes_after(path[-1].hash if path else store.scope, [s.digest for s in steps]),
-        store.keeper.user_key,
-    )
+    hashes = hashes_after(path[-1].hash if path else store.scope, [step.digest for step in steps])
+    user = store.keeper.user_key
     return [
         (
             Node(link, step.digest, call.redact(join_array(step.stored()).decode("utf-8", "replace"))),

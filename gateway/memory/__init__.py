@@ -1,1 +1,1 @@
-"""State that the gateway derives with its own model calls."""
+"""State kept between requests: summaries, task states, users' memory and the classifier's choice."""

@@ -29,11 +29,11 @@ class Owner(NamedTuple):
 async def find_owner(database: Database, session: str, tenant: str | None) -> Owner:
     """The tenant need be named only where several have used the id."""
     session, tenant = printable(session), tenant and printable(tenant)
-    users = [
+    holders = [
         select(column.table.c.tenant).where(column == session, *([column.table.c.tenant == tenant] if tenant else []))
         for column in (logs.c.conversation_id, sessions.c.session_id, memos.c.session_id)
     ]
-    found = sorted(row[0] for row in await database.rows(union(*users).limit(6)))
+    found = sorted(row[0] for row in await database.rows(union(*holders).limit(6)))
     if not found:
         raise ClientError(f"There is no session {session[:100]!r}.", "session_not_found", status=404)
     if len(found) > 1:

@@ -1,4 +1,4 @@
-"""Reading the log."""
+"""Filters on the log, and its rows and counters as JSON."""
 
 import re
 import time

@@ -160,10 +160,10 @@ async def read_report(database: Database, which: LogFilter, step: int = ALL_TIME
         # Only the part of an hour at the start has to be read from the log itself.
         start = max(-(-_seconds(which.since) // HOUR) * HOUR, HOUR) if which.since else HOUR
         from_rows = replace(which, until=utc(start)) if which.since and utc(start) > which.since else None
-        for tally in (REQUESTS, CALLS):
-            totals = tally.totals.c
+        for rollup in (REQUESTS, CALLS):
+            totals = rollup.totals.c
             wanted = [totals.period >= start, *([totals.mode == which.mode] if which.mode else [])]
-            rows += await as_dicts(database, _summed(tally, wanted, step))
+            rows += await as_dicts(database, _summed(rollup, wanted, step))
     if from_rows:
         rows += await as_dicts(database, REQUESTS.of_rows(*from_rows.conditions(), step=step))
         rows += await as_dicts(database, CALLS.of_rows(*_call_conditions(from_rows), step=step))
@@ -173,16 +173,16 @@ async def read_report(database: Database, which: LogFilter, step: int = ALL_TIME
 async def read_figures(database: Database, request_id: str) -> Figures:
     """Of one request, with the calls made for it."""
     rows: list[Json] = []
-    for tally in (REQUESTS, CALLS):
-        rows += await as_dicts(database, tally.of_rows(tally.rows.c.request_id == request_id))
+    for rollup in (REQUESTS, CALLS):
+        rows += await as_dicts(database, rollup.of_rows(rollup.rows.c.request_id == request_id))
     return Report(rows).total()
 
 
 async def read_lifetime(database: Database) -> Report:
     """All that was ever logged, whatever was deleted since."""
     rows: list[Json] = []
-    for tally in (REQUESTS, CALLS):
-        rows += await as_dicts(database, select(tally.totals).where(tally.totals.c.period == LIFETIME))
+    for rollup in (REQUESTS, CALLS):
+        rows += await as_dicts(database, select(rollup.totals).where(rollup.totals.c.period == LIFETIME))
     return Report(rows)
 
 
@@ -203,11 +203,11 @@ async def logged_between(database: Database) -> tuple[datetime, datetime] | None
     return (oldest, newest) if oldest else None
 
 
-def _summed(tally: Rollup, wanted: list[ColumnElement[bool]], step: int) -> Select[*tuple[Any, ...]]:
-    totals, width = tally.totals.c, literal(step, literal_execute=True)
-    keys = [totals[name] for name in tally.keys]
+def _summed(rollup: Rollup, wanted: list[ColumnElement[bool]], step: int) -> Select[*tuple[Any, ...]]:
+    totals, width = rollup.totals.c, literal(step, literal_execute=True)
+    keys = [totals[name] for name in rollup.keys]
     period = totals.period // width * width
-    sums = [func.sum(totals[name]).label(name) for name in tally.sums if name not in _HISTOGRAM_SUMS]
+    sums = [func.sum(totals[name]).label(name) for name in rollup.sums if name not in _HISTOGRAM_SUMS]
     return select(period.label("period"), *keys, *sums).where(totals.number > 0, *wanted).group_by(period, *keys)
 
 

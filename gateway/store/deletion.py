@@ -45,8 +45,8 @@ async def apply_retention(database: Database, settings: LogSettings, stopping: a
     await expire_spending(database)
     removed = await delete_requests(database, logs.c.created_at < cutoff, stopping)
     await _delete_calls(database, model_calls.c.created_at < cutoff)
-    for tally in (REQUESTS, CALLS):
-        await delete_rows(database, tally.totals, (tally.totals.c.number <= 0) & (tally.totals.c.period != LIFETIME))
+    for rollup in (REQUESTS, CALLS):
+        await delete_rows(database, rollup.totals, (rollup.totals.c.number <= 0) & (rollup.totals.c.period != LIFETIME))
     overdue = feedback.c.created_at < utc(time.time() - PENDING_SECONDS)
     await delete_rows(database, feedback, overdue & ~exists().where(RATES_REQUEST))
     # Vectors are large, so `max_rows` bounds them too.
@@ -178,9 +178,9 @@ async def _delete_details(connection: AsyncConnection, ids: list[str]) -> None:
     await _release(connection, [head for row in await connection.execute(gone) for head in row])
 
 
-async def _remove(database: Database, connection: AsyncConnection, tally: Rollup, which: ColumnElement[bool]) -> None:
-    await connection.execute(tally.change(database, which, sign=-1, lifetime=False))
-    await connection.execute(delete(tally.rows).where(which))
+async def _remove(database: Database, connection: AsyncConnection, rollup: Rollup, which: ColumnElement[bool]) -> None:
+    await connection.execute(rollup.change(database, which, sign=-1, lifetime=False))
+    await connection.execute(delete(rollup.rows).where(which))
 
 
 async def _release(connection: AsyncConnection, heads: Iterable[bytes | None]) -> None:

@@ -104,5 +104,4 @@ class Ledger:
                 sizes = (row.tokens_before, row.tokens_after, row.stable_tokens)
                 at = row.created_at.replace(tzinfo=UTC).timestamp()
                 seen = Footprint(at, row.mode, row.system_key, row.shape, row.turn_key, *sizes)
-                filed = _Previous(row.model, row.miss_cause, seen)
-                self._file(row.history_key, filed)
+                self._file(row.history_key, _Previous(row.model, row.miss_cause, seen))

@@ -126,7 +126,8 @@ model_calls = Table(
     Column("estimated", Boolean),
 )
 
-#: Summaries and task states, under the hash of the history they cover. `value` is null while one is being made.
+#: Summaries, task states, routes, jobs' parts and turn vectors, each under a hash of what it was made from.
+#: `value` is null while one is being made.
 memos = Table(
     "memos",
     metadata,
@@ -260,5 +261,5 @@ request_totals = _totals(
 )
 call_totals = _totals("call_totals", "purpose")
 
-#: The secret behind tenant hashes, the generated admin token, and counters.
+#: Secrets, counters, the memos' edition, and the marks of deletions (erasures.py) and of habits (spending.py).
 meta = Table("meta", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))

@@ -1,4 +1,4 @@
-"""The only state keyed by session: what an app or the operator sets itself."""
+"""A session's row: what an app or the operator set, its mode, and the task state that it last saw."""
 
 import asyncio
 import time

@@ -176,7 +176,7 @@ class Totals:
         database = self._database
         among = "IN (SELECT value FROM json_each(?))" if database.is_sqlite else "= ANY($1)"
         changes = (
-            tally.change(database, _sql(f"{tally.rows.name}.request_id {among}"), sign)
-            for tally, sign in ((REQUESTS, 1), (CALLS, -1), (CALLS, 1))
+            rollup.change(database, _sql(f"{rollup.rows.name}.request_id {among}"), sign)
+            for rollup, sign in ((REQUESTS, 1), (CALLS, -1), (CALLS, 1))
         )
         return [str(change.compile(dialect=database.engine.dialect)) for change in changes]
