@@ -19,8 +19,8 @@ from gateway.background import Tasks
 from gateway.config import build_config
 from gateway.engine.offline import Offline
 from gateway.engine.services import open_database
-from gateway.evaluation.cases import Document
 from gateway.evaluation.library import ingest
+from gateway.evaluation.suite import Document
 from gateway.memory.users import Users
 from tests.support.hard_texts import KINDS, SETUPS, bodies, random_unit, text_of
 

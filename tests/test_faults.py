@@ -177,7 +177,8 @@ async def test_an_upstream_that_resets_or_talks_nonsense_gives_a_502(gateway, up
     assert (await gateway.http.post(CHAT, json=HELLO)).status == 200
 
 
-async def test_a_flood_waits_for_a_slow_reader_who_is_dropped_in_the_end(start, upstream):
+@pytest.mark.parametrize(("path", "logged"), [(CHAT, [499]), ("/v1/audio/speech", [])])
+async def test_a_flood_waits_for_a_slow_reader_who_is_dropped_in_the_end(start, upstream, caplog, path, logged):
     gateway, sent, ended = await start(timeouts={"idle": 0.5, "drain": 1}), [], asyncio.Event()
 
     async def flood(request, _):
@@ -190,12 +191,13 @@ async def test_a_flood_waits_for_a_slow_reader_who_is_dropped_in_the_end(start, 
             ended.set()
         return response
 
-    upstream.on_chat = flood
-    unread = await gateway.http.post(CHAT, json={**HELLO, "stream": True})
+    setattr(upstream, "on_chat" if path == CHAT else "on_other", flood)
+    unread = await gateway.http.post(path, json={**HELLO, "stream": True})
     await asyncio.wait_for(ended.wait(), 20)
     unread.close()
     assert len(sent) < 64  # megabytes: what the sockets hold, not what the upstream could send
-    assert [row["status"] for row in await gateway.logs()] == [499]
+    assert [row["status"] for row in await gateway.logs()] == logged
+    assert "gateway/server" not in caplog.text  # no traceback
 
 
 async def test_a_bug_in_a_layer_lets_the_request_through(gateway, upstream, monkeypatch):

@@ -286,9 +286,9 @@ async def test_an_https_upstream_is_reached_through_https_proxy(start, upstream,
         writer.close()
 
     async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
-        gateway = await start(upstream=f"https://127.0.0.1:{upstream.port}/v1", models={"*": {"window": 9000}})
         monkeypatch.setenv("https_proxy", f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "")
+        gateway = await start(upstream=f"https://127.0.0.1:{upstream.port}/v1", models={"*": {"window": 9000}})
         assert (await gateway.http.post(CHAT, json={"messages": HELLO})).status == 502
         assert (await gateway.http.get("/v1/files")).status == 502
     assert asked == [b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n" % upstream.port] * 2

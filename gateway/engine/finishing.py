@@ -36,7 +36,6 @@ def finish(
     call: Call, plan: Plan, prompt: Prompt, profile: Profile, decisions: list[Decision], forwarded: Forwarded
 ) -> Decisions:
     request, scene = plan.request, plan.scene
-    conversation = request.conversation
     if profile.takes_cache_key and prompt.shape and "prompt_cache_key" not in request.envelope.fields:
         prompt.fields["prompt_cache_key"] = cache_key(request, profile.prices)
     if profile.stale_thinking == "drop_block" and thinking.can_ask_to_drop(prompt):
@@ -54,7 +53,7 @@ def finish(
 
     for name, made in scene.decisions.items():
         decisions.append(made if isinstance(made, Decision) else Free(name, made))
-    fixed = request.overhead + conversation.totals[conversation.lead]
+    fixed = request.head_tokens
     used = {block.layer: block.tokens for block in prompt.blocks}
     tokens = LayerTokens({"system": fixed, "recent": prompt.tokens - fixed - sum(used.values()), **used})
     decided = Decisions((*decisions, ModelWindow(profile.window, profile.window_source, profile.margin), tokens))

@@ -39,15 +39,10 @@ class Permit:
     _continuity: Continuity | None = None
     _has_compared: bool = False
 
-    @property
-    def head(self) -> int:
-        """The tokens of the request's tools and system messages."""
-        conversation = self.request.conversation
-        return self.request.overhead + conversation.totals[conversation.lead]
-
     def observe(self, continuity: Continuity) -> None:
         self._continuity = continuity
-        self.habits = continuity.observe(self.request.conversation, self.head, remember=not self.call.dry_run)
+        request = self.request
+        self.habits = continuity.observe(request.conversation, request.head_tokens, remember=not self.call.dry_run)
         if self.habits.changed and self.habits.trims:
             self.call.warn(TRIMS)
 
@@ -71,7 +66,7 @@ class Permit:
     async def _compare_with_other_processes(self, shared: Shared) -> None:
         conversation = self.request.conversation
         marks = await find_marks(shared.database, marks_sought(conversation))
-        self.habits = habits = self.habits.joined(habits_of(conversation, self.head, marks.get))
+        self.habits = habits = self.habits.joined(habits_of(conversation, self.request.head_tokens, marks.get))
         if self._continuity:
             self._continuity.remember(conversation, habits)
         leaving = leave_habits(shared.database, marks_left(conversation, habits.anchor), habits)

@@ -14,6 +14,7 @@ from gateway.config.aliases import resolve_alias
 from gateway.engine.services import Services
 from gateway.server.model_list import MODELS_PATH, list_models
 from gateway.server.unrewritten import api_of, is_socket, refuse_bypassing_socket
+from gateway.store.exchange import CLIENT_LEFT
 from gateway.upstream.transport import TRANSPORT_ERRORS, HttpReply, address
 from gateway.web.bodies import pump, read_body
 from gateway.web.errors import upstream_failure
@@ -57,6 +58,8 @@ async def pass_through(services: Services, request: web.BaseRequest) -> web.Stre
         return await _relay(services, request, call, body)
     except TRANSPORT_ERRORS as error:
         raise upstream_failure(call.upstream.name, error) from None
+    except ConnectionResetError:
+        return web.Response(status=CLIENT_LEFT)
 
 
 def _names_models(config: Config) -> bool:

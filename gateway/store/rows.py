@@ -88,7 +88,7 @@ def log_row(database: Database, exchange: Exchange, answer: Answer) -> tuple[dic
     prices = _as_billed(profile.prices, answer)
     apart = sum(_cost(prices, compaction) for compaction in answer.compactions)
     end = previous_end(conversation)
-    head = prompt.request.overhead + conversation.totals[conversation.lead]
+    head = prompt.request.head_tokens
     previous_key = None if end is None else conversation.chain[end]
     return row, Unsettled(seen, previous_key, head, prices, usage, rewrite.client_rewrote, apart)
 

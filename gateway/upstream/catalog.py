@@ -54,7 +54,7 @@ class Profile:
 
     def prices_for_history(self, request: Request) -> Prices:
         """For deciding on cuts. What precedes the history goes in steps, so that a clock in it moves no cut."""
-        fixed = request.overhead + request.conversation.totals[request.conversation.lead]
+        fixed = request.head_tokens
         return self.prices.for_history(fixed - fixed % _FIXED_STEP, self.margin)
 
 

@@ -25,14 +25,18 @@ TRANSPORT_ERRORS = (aiohttp.ClientError, TimeoutError)
 _MAX_HEADER_BYTES = 65536
 
 
-class ProxiedRequest(aiohttp.ClientRequest):
+def _proxied_requests() -> type[aiohttp.ClientRequest]:
     """Honours HTTPS_PROXY and NO_PROXY, as the client did before it was pointed at the gateway."""
+    proxies = getproxies_environment()  # once, since it reads every variable
 
-    def __init__(self, method: str, url: URL, **options: Any) -> None:
-        proxy = getproxies_environment().get("https") if url.scheme in ("https", "wss") else None
-        if proxy and not proxy_bypass_environment(url.host):
-            options["proxy"] = URL(proxy if "://" in proxy else f"http://{proxy}")
-        super().__init__(method, url, **options)
+    class Proxied(aiohttp.ClientRequest):
+        def __init__(self, method: str, url: URL, **options: Any) -> None:
+            if url.scheme in ("https", "wss") and not proxy_bypass_environment(url.host, proxies):
+                proxy = proxies["https"]
+                options["proxy"] = URL(proxy if "://" in proxy else f"http://{proxy}")
+            super().__init__(method, url, **options)
+
+    return Proxied if "https" in proxies else aiohttp.ClientRequest
 
 
 class HttpReply:
@@ -67,7 +71,7 @@ class Transport:
         self._connect_only = aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect)
         self.session = aiohttp.ClientSession(
             connector=connector,
-            request_class=ProxiedRequest,
+            request_class=_proxied_requests(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=timeouts.connect, sock_read=timeouts.idle),
             cookie_jar=aiohttp.DummyCookieJar(),  # a shared jar would replay one tenant's cookies for another
             skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),

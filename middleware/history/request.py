@@ -92,6 +92,11 @@ class Request:
         return self.overhead + self.conversation.totals[-1]
 
     @property
+    def head_tokens(self) -> int:
+        """Of the tools and the leading system messages."""
+        return self.overhead + self.conversation.totals[self.conversation.lead]
+
+    @property
     def client_marked(self) -> bool:
         fields = self.envelope.fields
         tools = fields.get("tools", b"")

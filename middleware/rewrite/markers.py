@@ -42,7 +42,7 @@ def place_markers(prompt: Prompt, form: MarkerForm, prices: Prices, outlook: Out
 def cache_key(request: Request, prices: Prices) -> str:
     """It steers routing, so conversations that share a cacheable start share it. A cut is when it first appears."""
     conversation = request.conversation
-    if not prices.cacheable(request.overhead + conversation.totals[conversation.lead]):
+    if not prices.cacheable(request.head_tokens):
         return fingerprint(b"cache key", conversation.chain[min(conversation.lead + 1, len(conversation))]).hex()
     return fingerprint(b"cache key", conversation.chain[0]).hex()
 
