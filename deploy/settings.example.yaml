@@ -54,7 +54,7 @@ cache_markers: auto
 #  model: claude-haiku-4-5
 
 # In an hour, the gateway's own calls may read this many tokens for a tenant, plus this share of its traffic.
-#own_calls: {allowance: 1000000, share: 0.5}
+#own_calls: {allowance: 250000, share: 0.5}
 
 # Messages that are never cut.
 #pins:

@@ -47,6 +47,10 @@ def wrapped(messages):
     return [*messages[:-1], user(f"Context: {prose(60, len(messages))}\n\nQuestion: {messages[-1]['content']}")]
 
 
+def prefixed(prefix, message):
+    return {**message, "content": prefix + message["content"]}
+
+
 CHANGES_THE_START = {
     "trims": lambda messages: messages[-61:],
     "trims and wraps": lambda messages: wrapped(messages[-61:]),
@@ -54,6 +58,10 @@ CHANGES_THE_START = {
     "trims every third turn": lambda messages: messages[(len(messages) - 61) // 6 * 6 :],
     "keeps its opening": lambda messages: wrapped(messages[:4] + messages[-57:]),
     "dates its first message": lambda messages: wrapped([user(f"It is 10:{len(messages)}."), *messages[1:]]),
+    "trims and decorates its reply": lambda messages: [*messages[-61:-2], prefixed("Hm. ", messages[-2]), messages[-1]],
+    "trims and wraps two turns": lambda messages: wrapped([*wrapped(messages[-61:-2]), *messages[-2:]]),
+    "renumbers": lambda messages: [prefixed(f"{n}. ", message) for n, message in enumerate(messages[-61:])],
+    "tells ages": lambda messages: [prefixed(f"({len(messages) - n} min) ", m) for n, m in enumerate(messages)],
 }
 
 
@@ -67,6 +75,40 @@ async def test_a_history_whose_start_keeps_changing_is_read_only_twice(start, up
     warnings = await take_turns(gateways, requests, mode, 4000)
     assert 0 < tokens_read(upstream) < 2.5 * rules.prompt_tokens({"messages": requests[0]})
     assert all(TRIMS in warning for warning in warnings[6:])
+
+
+async def test_a_window_of_only_the_users_side_is_read_only_twice(gateway, upstream):
+    upstream.strict = False
+    requests = [messages[-61::2] for messages in requests_of(chat(45, words=250))[-10:]]
+    warnings = await take_turns([gateway], requests, "task", None)
+    assert 0 < tokens_read(upstream) < 2.5 * rules.prompt_tokens({"messages": requests[0]})
+    assert all(TRIMS in warning for warning in warnings[2:])
+
+
+async def test_a_window_that_moves_by_many_turns_at_once_is_read_only_twice(gateway, upstream):
+    requests = [messages[-61:] for messages in requests_of(chat(110, words=60))[30::12]]
+    warnings = await take_turns([gateway], requests, "summary", 1500)
+    assert len(upstream.own_calls) == 2 and all(TRIMS in warning for warning in warnings[2:])
+
+
+async def test_conversations_from_one_template_are_not_taken_for_one(gateway, upstream):
+    for number in range(5):
+        texts = [f"Parcel {number}-{place} has left the depot. " * 12 for place in range(41 + 4 * number)]
+        history = [(user, assistant)[place % 2](text) for place, text in enumerate(texts)]
+        assert await take_turns([gateway], [history], "summary", 1500) == [""]
+        assert "Summary number" in upstream.last.text
+
+
+@pytest.mark.parametrize("mode", ["task", "summary"])
+async def test_a_reading_that_gives_nothing_usable_is_not_bought_on_every_turn(gateway, upstream, mode, monkeypatch):
+    monkeypatch.setattr(gateway.services.jobs.wasted, "_factor", 600)
+    working, upstream.on_own_call = upstream.on_own_call, lambda *_: " "
+    *requests, last = requests_of(chat(40, words=150))[-15:]
+    warnings = await take_turns([gateway], requests, mode, 1500)
+    assert len(upstream.own_calls) <= 4 and all("the reply was empty" in warning for warning in warnings)
+    upstream.on_own_call = working
+    gateway.services.jobs.retry_now()
+    assert await take_turns([gateway], [last], mode, 1500) == [""]
 
 
 CHANGES_THE_END = {

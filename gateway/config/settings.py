@@ -141,7 +141,7 @@ class OwnCallSettings(Section, frozen=True):
 
     #: Of the tokens that its clients send.
     share: Annotated[float, msgspec.Meta(ge=0)] = 0.5
-    allowance: Count = 1_000_000
+    allowance: Count = 250_000
 
 
 class LogSettings(Section, frozen=True):

@@ -17,7 +17,7 @@ from gateway.store.database import STORE_ERRORS, Database
 from gateway.store.spending import add_tokens_read, tokens_read, tokens_sent
 from gateway.upstream.catalog import Profile
 from gateway.upstream.model_calls import Models, Question
-from gateway.upstream.own_client import CallFailed, TooSlow, UpstreamDown
+from gateway.upstream.own_client import CallFailed
 from middleware.cache import MIB, ByteCache
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _HEAVY_CHARACTERS = 20_000
 
 
 class PastTheCeiling(CallFailed):
-    pass
+    was_billed = False
 
 
 @dataclass(slots=True)
@@ -75,9 +75,8 @@ class Ceiling(Models):
                 raise PastTheCeiling("the gateway's own calls have reached their ceiling")
             return await self._models.ask(call, question, parse)
         except CallFailed as error:
-            was_refused = error.status not in (None, 200) or isinstance(error, PastTheCeiling | UpstreamDown)
-            if total is not None and was_refused and not isinstance(error, TooSlow):
-                await self._add(call, period, -tokens)  # nobody bills it
+            if total is not None and not error.was_billed:
+                await self._add(call, period, -tokens)
             raise
 
     async def _add(self, call: Call, period: int, tokens: int) -> int | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from gateway.background import Tasks, describe, logger
 from gateway.call import Call
+from gateway.memory.backoff import Backoff
 from gateway.store.database import STORE_ERRORS, StoreUnavailable
 from gateway.store.erasures import Erased
 from gateway.store.memos import EDITION_SECONDS, Address, MemoStore
@@ -26,7 +27,7 @@ _LEASE_SECONDS = 20
 _CACHED_SECONDS = 60
 _CACHED_SECONDS_WHILE_BUSY = 1
 _UNSTORED_SECONDS = 3600
-_BACKOFF = (2, 300)
+_BACKOFF, _BACKOFF_WHEN_BILLED = (2, 300), (4, 3600)
 _PUBLISH_PAUSES = (1, 2, 4, 8, 16, 32, 64)
 #: How many times `forget` had been called when the running job began.
 _forgotten_at_start: ContextVar[int] = ContextVar("forgotten_at_start")
@@ -38,13 +39,6 @@ class _Job:
     started: float
 
 
-@dataclass(slots=True)
-class _Failure:
-    count: int
-    retry_at: float
-    cause: str
-
-
 class Jobs:
     def __init__(self, store: MemoStore, tasks: Tasks, cache_bytes: int = DEFAULT_SIZES.summaries) -> None:
         self._store = store
@@ -52,7 +46,9 @@ class Jobs:
         self._running: dict[tuple[str, str, bytes], _Job] = {}
         self._values: ByteCache[tuple[str, bytes], tuple[float, str]] = ByteCache(cache_bytes // 2)
         self._searches: ByteCache[Address, tuple[float, Any]] = ByteCache(cache_bytes // 2)
-        self._failures: ByteCache[tuple[str, str] | Address, _Failure] = ByteCache(MIB)
+        self._failures = Backoff(*_BACKOFF)
+        #: Of single calls that were billed and gave nothing usable.
+        self.wasted = Backoff(*_BACKOFF_WHEN_BILLED, forgiven=1)
         self._slow: ByteCache[tuple[str, str], bool] = ByteCache(MIB)
         self._times_forgotten = 0
         self._edition, self._edition_read_at = "", 0.0
@@ -103,8 +99,7 @@ class Jobs:
 
     def is_due(self, call: Call, address: Address) -> bool:
         """Whether `start` would start a job."""
-        failures = (self._failures.get(scope) for scope in (address, (call.tenant, address.variant)))
-        backing_off = any(failure and time.monotonic() < failure.retry_at for failure in failures)
+        backing_off = any(map(self._failures.is_pausing, (address, (call.tenant, address.variant))))
         return not (call.calls_nothing or backing_off or address in self._running or len(self._running) >= _MAX_JOBS)
 
     def start(self, call: Call, address: Address, make: Callable[[], Awaitable[str]]) -> None:
@@ -156,12 +151,12 @@ class Jobs:
                 return
 
     def last_failure(self, call: Call, address: Address) -> str | None:
-        failure = self._failures.get(address) or self._failures.get((call.tenant, address.variant))
-        return failure.cause if failure else None
+        return self._failures.cause(address) or self._failures.cause((call.tenant, address.variant))
 
     def retry_now(self) -> None:
         """Ends every back-off."""
         self._failures.clear()
+        self.wasted.clear()
 
     def forget(self) -> None:
         self._times_forgotten += 1
@@ -186,8 +181,8 @@ class Jobs:
         try:
             if not call.config.settings.log.derived or await self._claim_or_receive(call, address):
                 value = await self._holding_lease(address, make)
-                self._failures.discard(address)
-                self._failures.discard((call.tenant, address.variant))
+                self._failures.succeeded(address)
+                self._failures.succeeded((call.tenant, address.variant))
                 await self.put(call, address, value)
         except Erased:
             await self._release(address)
@@ -195,7 +190,7 @@ class Jobs:
             if not isinstance(error, CallFailed | asyncio.CancelledError):
                 logger.exception("Making a %s failed", address.kind)
             scope = (call.tenant, address.variant) if isinstance(error, UpstreamDown) else address
-            self._back_off(scope, call.redact(describe(error)))
+            self._failures.failed(scope, call.redact(describe(error)))
             await self._release(address)
         finally:
             del self._running[address]
@@ -247,9 +242,3 @@ class Jobs:
 
     def _keep(self, variant: str, key: bytes, value: str, seconds: float = _CACHED_SECONDS) -> None:
         self._values.put((variant, key), (time.monotonic() + seconds, value), 2 * len(value))
-
-    def _back_off(self, scope: tuple[str, str] | Address, cause: str) -> None:
-        earlier = self._failures.get(scope)
-        count = earlier.count + 1 if earlier else 1
-        retry_at = time.monotonic() + min(_BACKOFF[0] ** min(count, 10), _BACKOFF[1])
-        self._failures.put(scope, _Failure(count, retry_at, cause), 500)

@@ -4,12 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gateway.background import Tasks
+from gateway.background import Tasks, compute
 from gateway.call import Call
 from gateway.memory.ceiling import Ceiling
 from gateway.store.database import STORE_ERRORS, Database
-from gateway.store.spending import find_marks, leave_habits
+from gateway.store.spending import find_marks, leave_marks
 from middleware.history.continuity import Continuity, Habits, habits_of, marks_left, marks_sought
+from middleware.history.drift import rewrites_shown, settled_marks
 from middleware.history.request import Request
 
 TRIMS = (
@@ -51,7 +52,7 @@ class Permit:
         if self.shared and not self._has_compared:
             self._has_compared = True
             with suppress(*STORE_ERRORS):
-                await self._compare_with_other_processes(self.shared)
+                await self._compare_with_earlier_readings(self.shared)
         if self.habits.trims:
             self.call.warn(TRIMS)
             return False
@@ -63,11 +64,18 @@ class Permit:
             return False
         return True
 
-    async def _compare_with_other_processes(self, shared: Shared) -> None:
+    async def _compare_with_earlier_readings(self, shared: Shared) -> None:
+        """Those of every process."""
         conversation = self.request.conversation
-        marks = await find_marks(shared.database, marks_sought(conversation))
-        self.habits = habits = self.habits.joined(habits_of(conversation, self.request.head_tokens, marks.get))
+        settled = await compute(self.call.heavy, settled_marks, conversation)
+        sought = marks_sought(conversation) + [key for mark in settled[1:] for key in (mark.past, mark.wording)]
+        find = (await find_marks(shared.database, sought)).get
+        habits = self.habits.joined(habits_of(conversation, self.request.head_tokens, find))
+        rewrites = rewrites_shown(settled, find)
+        self.habits = habits = habits.joined(Habits(habits.anchor, rewrites=rewrites, changed=True))
         if self._continuity:
             self._continuity.remember(conversation, habits)
-        leaving = leave_habits(shared.database, marks_left(conversation, habits.anchor), habits)
-        await shared.tasks.within(_WRITE_WAIT, leaving)
+        left = dict.fromkeys(marks_left(conversation, habits.anchor), habits)
+        for mark in settled[:1]:
+            left |= dict.fromkeys((mark.past, mark.wording), Habits(mark.position, rewrites=rewrites))
+        await shared.tasks.within(_WRITE_WAIT, leave_marks(shared.database, left))

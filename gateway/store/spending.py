@@ -4,7 +4,7 @@ The rows hold only hashes and numbers, and are written only when a model call is
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from sqlalchemy import case, func, select
@@ -49,12 +49,14 @@ async def find_marks(database: Database, keys: Sequence[bytes]) -> dict[bytes, H
     return {bytes.fromhex(name.removeprefix(_SEEN)): _decode(value[_STAMP_DIGITS:]) for name, value in rows}
 
 
-async def leave_habits(database: Database, keys: Sequence[bytes], habits: Habits) -> None:
-    if keys:
-        _, named = placeholders(_SEEN + key.hex() for key in keys)
-        rows = ", ".join(f"(:{name}, :value)" for name in named)
+async def leave_marks(database: Database, marks: Mapping[bytes, Habits]) -> None:
+    named, stamp = dict[str, str](), _stamp(time.time())
+    # One order of keys in every process, so that PostgreSQL writers cannot deadlock.
+    for number, (key, habits) in enumerate(sorted(marks.items())):
+        named |= {f"name{number}": _SEEN + key.hex(), f"value{number}": stamp + msgspec.json.encode(habits).decode()}
+    if rows := ", ".join(f"(:name{number}, :value{number})" for number in range(len(marks))):
         sql = f"INSERT INTO meta VALUES {rows} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-        await database.change(sql, value=_stamp(time.time()) + msgspec.json.encode(habits).decode(), **named)
+        await database.change(sql, **named)
 
 
 async def expire_spending(database: Database) -> None:

@@ -29,13 +29,19 @@ class CallFailed(Exception):
         """The same call may work later."""
         return self.status is not None and (self.status in (408, 429) or self.status >= 500)
 
+    @property
+    def was_billed(self) -> bool:
+        return self.status in (None, 200)
+
 
 class UpstreamDown(CallFailed):
     """The cause is not in what was asked, so the tenant's other calls would fail too."""
 
+    was_billed = False
+
 
 class TooSlow(UpstreamDown):
-    pass
+    was_billed = True
 
 
 class Target(NamedTuple):

@@ -15,7 +15,7 @@ from middleware.history.conversation import Conversation
 
 _TAIL = 3
 # Other workers may have served the requests between.
-_REQUESTS_SEARCHED = 8
+REQUESTS_SEARCHED = 8
 # A landmark has this many tokens or messages, so that customers of one scripted bot are not taken for each other.
 _LANDMARK_TOKENS, _LANDMARK_MESSAGES = 200, 8
 # A client that trims only every few turns is not forgiven in between.
@@ -119,7 +119,7 @@ class Continuity:
 def _anchors(conversation: Conversation) -> Iterator[int]:
     """This request's, and then those of the requests before it."""
     messages, index, lead = conversation.messages, len(conversation.messages), conversation.lead
-    for _ in range(1 + _REQUESTS_SEARCHED):
+    for _ in range(1 + REQUESTS_SEARCHED):
         while index > lead and messages[index - 1].role != "assistant":
             index -= 1
         if index <= lead:
@@ -129,11 +129,16 @@ def _anchors(conversation: Conversation) -> Iterator[int]:
             index -= 1
 
 
-def _landmark(conversation: Conversation, anchor: int) -> bytes | None:
+def landmark_start(conversation: Conversation, end: int) -> int | None:
+    """None where the history is too short."""
     totals = conversation.totals
-    by_tokens = bisect_right(totals, totals[anchor] - _LANDMARK_TOKENS) - 1
-    start = min(max(by_tokens, anchor - _LANDMARK_MESSAGES), anchor - 2)
-    if start < conversation.lead:
+    by_tokens = bisect_right(totals, totals[end] - _LANDMARK_TOKENS) - 1
+    start = min(max(by_tokens, end - _LANDMARK_MESSAGES), end - 2)
+    return start if start >= conversation.lead else None
+
+
+def _landmark(conversation: Conversation, anchor: int) -> bytes | None:
+    if (start := landmark_start(conversation, anchor)) is None:
         return None
     return fingerprint(conversation.chain[0], *[message.digest for message in conversation.messages[start:anchor]], b"")
 
