@@ -13,8 +13,8 @@ from benchmarks.speed import conversation, encoded, hundred_token_texts, measure
 from middleware.wire import WIRES
 
 BUDGET = {"X-Context-Budget": "4000"}
-TURNS = 6
-FEWEST_REQUESTS = 2000
+MOST_TURNS, FEWEST_TURNS = 6, 2
+FEWEST_REQUESTS, ENOUGH_REQUESTS = 2000, 6000
 
 
 async def lookups(http, server):
@@ -32,14 +32,15 @@ def turn(conversations, number, given):
 
 
 async def trial(server, texts, live, given):
-    first, later, hits, misses, sets = 0, 0, 0, 0, -(-FEWEST_REQUESTS // (live * TURNS))
+    turns = min(max(ENOUGH_REQUESTS // live, FEWEST_TURNS), MOST_TURNS)
+    first, later, hits, misses, sets = 0, 0, 0, 0, -(-FEWEST_REQUESTS // (live * turns))
     async with aiohttp.ClientSession() as http:
         for _ in range(sets):
             conversations = [conversation(texts, 230) for _ in range(live)]
             openings = turn(conversations, 0, given)
             first += (await measure(http, server, given.mode, [], openings, given.wire, **BUDGET))[0]
             before = await lookups(http, server)
-            bodies = (body for number in range(TURNS) for body in turn(conversations, number + 1, given))
+            bodies = (body for number in range(turns) for body in turn(conversations, number + 1, given))
             later += (await measure(http, server, given.mode, [], bodies, given.wire, **BUDGET))[0]
             after = await lookups(http, server)
             hits, misses = hits + after["hit"] - before["hit"], misses + after["miss"] - before["miss"]

@@ -1,6 +1,7 @@
 """Live conversations stay in memory within one size setting, and losing them changes no prompt."""
 
 import json
+import random
 import re
 
 import pytest
@@ -12,6 +13,8 @@ from middleware.cache import MIB, CacheSizes
 from middleware.history.live import Live
 from middleware.history.request import Reader
 from middleware.history.shelf import Shelf
+from middleware.memory import record_pieces
+from middleware.text.standing import standing
 from middleware.wire import WIRES
 from tests.support.conversations import chat, requests_of, system, tool_loop, user
 
@@ -58,9 +61,10 @@ def test_what_is_held_is_counted_and_never_exceeds_the_limit(turns):
     for name, size, derived in turns:
         take_turn(live, name, size)
         if (entry := live.get(name)) and entry.shelf:
-            entry.shelf.put("slot", size, None, derived)
+            entry.shelf.put("slot", size, random.Random(size).randbytes(derived // 20), derived, lasting=size % 2)
         held = [entry for other in range(13) if (entry := live.get(other)) and entry.shelf]
-        assert live.bytes == sum(entry.own_size + entry.shelf.size for entry in held) <= MIB
+        asleep = sum(entry.packed.size for other in range(13) if (entry := live.get(other)) and entry.packed)
+        assert live.bytes == asleep + sum(entry.own_size + entry.shelf.size for entry in held) <= MIB
 
 
 @settings(max_examples=100)
@@ -74,6 +78,18 @@ def test_a_message_at_rest_gives_back_its_exact_bytes(text, escaped, indent, twi
     raw = read.raw
     assert read.rest() > 0
     assert (read.raw, read.text) == (raw, text)
+
+
+def test_a_conversation_that_has_to_leave_sleeps_until_it_has_ended():
+    live = Live(ROOM_FOR_100)
+    for name in range(300):
+        (shelf := Shelf()).put("record", "key", f"of {name}", 10, lasting=True)
+        shelf.put("index", "key", "large", 10)
+        live.put([name], name, SIZE, shelf, None)
+        if name == 120:
+            woken = live.get(95).packed.unpacked()
+    assert (woken.get("record", "key").value, woken.get("index", "key")) == ("of 95", None)
+    assert live.get(95).packed is None
 
 
 CLIENTS = {
@@ -101,6 +117,23 @@ async def test_a_gateway_that_holds_nothing_sends_the_same_prompts(start, upstre
         await tiny.chat(messages, mode, 2000)
         assert upstream.last.raw == sent
     assert len(upstream.last.body["messages"]) < len(messages)
+
+
+async def test_a_sleeper_gets_the_same_prompt_and_is_not_taken_apart_again(start, upstream, monkeypatch):
+    roomy, tight = await start(), await start(cache_mb=8)
+    histories = [requests_of([system(), *chat(80 + seed, words=40, seed=seed)])[-5:] for seed in range(20)]
+    read = []
+    for number, turn in enumerate(zip(*histories, strict=True)):
+        for messages in turn:
+            await roomy.chat(messages, "layered", 2000)
+            sent = upstream.last.raw
+            with monkeypatch.context() as patch:
+                if number:
+                    patch.setattr(record_pieces, "standing", lambda text: read.append(text) or standing(text))
+                await tight.chat(messages, "layered", 2000)
+            assert upstream.last.raw == sent
+    assert (await lookups(tight))[1] > 2 * 20 + 15  # each gateway's first sights, and then those that woke
+    assert 0 < len(read) == len(set(read))
 
 
 async def lookups(gateway):

@@ -171,7 +171,7 @@ class Reader:
         # Another conversation may merely have had the same few messages.
         if 2 * sum([raw in same for raw in raws]) < len(same):
             return conversation.extended(messages), None
-        conversation.shelf = held.shelf
+        conversation.shelf = packed.unpacked() if like and (packed := like.packed) else held.shelf
         return conversation.extended(messages), like
 
     def _entry(self, raw: bytes, wire: Wire, tokenizer: Tokenizer) -> list[Message]:

@@ -24,7 +24,7 @@ class Facts(Layer, frozen=True):
     def render(self, scene: Scene, limit: int) -> Block | None:
         window = scene.window
         key = (self, limit, window.start, scene.key(window.edge), tuple(scene.carried), scene.quoted_key())
-        return scene.kept(self.name, key, lambda: self._compose(scene, limit), block_size)
+        return scene.kept(self.name, key, lambda: self._compose(scene, limit), block_size, lasting=True)
 
     def _compose(self, scene: Scene, limit: int) -> Block | None:
         conversation = scene.conversation
@@ -32,7 +32,8 @@ class Facts(Layer, frozen=True):
         def extend(pool: list[Stated], start: int, end: int) -> list[Stated]:
             return strongest(pool + stated_facts(conversation, start, end, self.speakers), by_name=True)
 
-        pool: list[Stated] = scene.grown((self.name, self.speakers), list, extend, lambda pool: 550 * len(pool))
+        slot = self.name, self.speakers
+        pool: list[Stated] = scene.grown(slot, list, extend, lambda pool: 550 * len(pool), lasting=True)
         language = conversation.language(scene.window.start)
         frame = self.frame(scene, language)
         quotes: dict[str, Stated] = {}

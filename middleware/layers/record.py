@@ -1,3 +1,5 @@
+from functools import partial
+
 from middleware.layers.base import JOIN_TOKENS, Block, Layer
 from middleware.layers.decisions import Recorded
 from middleware.layers.scene import Scene
@@ -26,7 +28,8 @@ class RecordLayer(Layer, frozen=True):
         ends = (*dict.fromkeys(cut.start for cut in scene.window.cuts if scene.origin < cut.start < start), start)
         # A reply's label depends on the message after it.
         key = (self, room, scene.origin, scene.key(start + 1), hash(ends), tuple(scene.carried))
-        record, block, decision = scene.kept(self.name, key, lambda: self._compose(scene, room, ends), _size)
+        compose = partial(self._compose, scene, room, ends)
+        record, block, decision = scene.kept(self.name, key, compose, _size, lasting=True)
         if record.tokens > limit:
             step = max(room // _STEPS, 1)
             smaller = limit - limit % step if limit > step else limit

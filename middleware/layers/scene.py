@@ -96,18 +96,32 @@ class Scene:
         return held[0]
 
     def kept(
-        self, slot: Hashable, key: Hashable, compute: Callable[[], T], size: Callable[[T], int], keep: int = 1
+        self,
+        slot: Hashable,
+        key: Hashable,
+        compute: Callable[[], T],
+        size: Callable[[T], int],
+        keep: int = 1,
+        lasting: bool = False,
     ) -> T:
-        """Like `cached`, for a value of this conversation alone. Only the latest `keep` of a slot stay."""
+        """Like `cached`, for a value of this conversation alone. Only the latest `keep` of a slot stay.
+
+        A `lasting` value is plain data, which is kept packed when the history has to leave memory.
+        """
         if (held := self.shelf.get(slot, key)) is not None:
             value: T = held.value
         else:
             value = compute()
-            self.shelf.put(slot, key, value, size(value), keep)
+            self.shelf.put(slot, key, value, size(value), keep, lasting)
         return value
 
     def grown(
-        self, slot: Hashable, empty: Callable[[], T], extend: Callable[[T, int, int], T], size: Callable[[T], int]
+        self,
+        slot: Hashable,
+        empty: Callable[[], T],
+        extend: Callable[[T, int, int], T],
+        size: Callable[[T], int],
+        lasting: bool = False,
     ) -> T:
         """A value over all messages before the window's edge, extended from the one made at an earlier cut."""
         edge = self.window.edge
@@ -118,4 +132,4 @@ class Scene:
                     return extend(held.value, cut.edge, edge)
             return extend(empty(), self.conversation.lead, edge)
 
-        return self.kept(slot, self.key(edge), compute, size)
+        return self.kept(slot, self.key(edge), compute, size, lasting=lasting)

@@ -46,17 +46,20 @@ class Purse(NamedTuple):
 
 def purse_of(conversation: Conversation, cuts: Sequence[Cut], memory: Memory, prices: Prices) -> Purse:
     """At the current turn."""
-    key = ("purse", memory, prices)
-    purse, booked = conversation.notes.get(key, (Purse(), ()))
-    last = conversation.turns[purse.turns - 1] if purse.turns else -1
-    if cuts[: purse.cuts] != booked or (len(cuts) > purse.cuts and cuts[purse.cuts].at <= last):
-        purse = Purse()  # a pin or a hold has moved an earlier cut
-    if purse.turns < len(conversation.turns):
-        while purse.turns < len(conversation.turns):
+    key, turns = (memory, prices, conversation.tokenizer, conversation.lead), conversation.turns
+    purse: Purse = Purse()
+    if held := conversation.shelf.get(Purse, key):
+        known, booked, last, link = held.value
+        same_history = last < len(conversation) and conversation.links[last + 1] == link
+        # A pin or a hold may have moved an earlier cut.
+        if same_history and cuts[: known.cuts] == booked and all(cut.at > last for cut in cuts[known.cuts :][:1]):
+            purse = known
+    if purse.turns < len(turns):
+        while purse.turns < len(turns):
             purse = _next_turn(purse, conversation, cuts, memory, prices)
-        conversation.remember(key, (purse, cuts[: purse.cuts]))
-    found: Purse = purse
-    return found
+        value = purse, cuts[: purse.cuts], turns[-1], conversation.links[turns[-1] + 1]
+        conversation.shelf.put(Purse, key, value, 0, lasting=True)
+    return purse
 
 
 def without_cuts(conversation: Conversation, start: int, prices: Prices) -> Purse:
