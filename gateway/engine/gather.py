@@ -129,7 +129,8 @@ class Gatherer:
 
     async def _fetch(self, need: Need) -> _Served:
         call, conversation = self.call, self.request.conversation
-        jobs, models, knowledge, _, _, users, _ = self.sources
+        sources = self.sources
+        jobs, models, knowledge, users = sources.jobs, sources.models, sources.knowledge, sources.users
         match need:
             case SessionNeed():
                 return await self._read_session(need)

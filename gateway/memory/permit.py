@@ -76,6 +76,7 @@ class Permit:
         if self._continuity:
             self._continuity.remember(conversation, habits)
         left = dict.fromkeys(marks_left(conversation, habits.anchor), habits)
-        for mark in settled[:1]:
+        if settled:
+            mark = settled[0]
             left |= dict.fromkeys((mark.past, mark.wording), Habits(mark.position, rewrites=rewrites))
         await shared.tasks.within(_WRITE_WAIT, leave_marks(shared.database, left))

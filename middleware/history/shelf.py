@@ -1,4 +1,4 @@
-"""What the layers have made of one conversation. It passes from turn to turn, and leaves memory with the history."""
+"""What the layers have made of one conversation. It passes from turn to turn, and its lasting part can be packed."""
 
 import pickle
 from collections.abc import Callable, Hashable
@@ -21,7 +21,7 @@ class _Held(NamedTuple):
 
 
 class Shelf:
-    """A slot holds the latest few values of one kind. A key names all that its value depends on, so none is stale."""
+    """A slot holds the latest few values of one kind. Forks share it, so a key or its value names its history."""
 
     __slots__ = ("_slots", "on_resize", "size")
 

@@ -52,7 +52,8 @@ def purse_of(conversation: Conversation, cuts: Sequence[Cut], memory: Memory, pr
         known, booked, last, link = held.value
         same_history = last < len(conversation) and conversation.links[last + 1] == link
         # A pin or a hold may have moved an earlier cut.
-        if same_history and cuts[: known.cuts] == booked and all(cut.at > last for cut in cuts[known.cuts :][:1]):
+        moved = cuts[: known.cuts] != booked or (len(cuts) > known.cuts and cuts[known.cuts].at <= last)
+        if same_history and not moved:
             purse = known
     if purse.turns < len(turns):
         while purse.turns < len(turns):

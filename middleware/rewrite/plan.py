@@ -92,7 +92,7 @@ def make_plan(request: Request, mode: Mode, terms: Terms, gathered: Gathered, de
     history = conversation.totals[-1] - conversation.totals[lead]
     whole_limit = terms.whole_until or recent.limit or _UNLIMITED
     spare = budget - request.tokens
-    if 0 < (unused := terms.longest_head - request.tokens + history) <= (budget - terms.longest_head) * _MOST_HELD_BACK:
+    if 0 < (unused := terms.longest_head - request.head_tokens) <= (budget - terms.longest_head) * _MOST_HELD_BACK:
         spare -= unused
     if history < spare and 2 * history < whole_limit and gathered.is_empty:
         if not (mode.definition.instruction or recent.turn_limit):
