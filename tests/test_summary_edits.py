@@ -65,6 +65,22 @@ async def test_a_request_to_write_it_again_outlasts_a_pause_after_a_failure(gate
     assert RIGHT in upstream.last.text
 
 
+@pytest.mark.storage
+@pytest.mark.parametrize("mode", ["summary", "layered"])
+@pytest.mark.parametrize("status", [429, 400, 200])
+async def test_a_request_to_write_it_again_outlasts_its_own_failure(gateway, upstream, mode, status):
+    await go_on(gateway, REQUESTS[:24])
+    await gateway.http.post(f"{PATH}/rewrite")
+    upstream.on_own_call = lambda *_: " " if status == 200 else error("No.", status)
+    await go_on(gateway, REQUESTS[23:24] * 2, mode)
+    assert "Summary number" not in upstream.last.text  # an earlier summary may hold the same mistake
+    assert (await (await gateway.http.get(PATH)).json()).get("state") == "to be written again"
+    upstream.on_own_call = lambda *_: RIGHT
+    gateway.services.jobs.retry_now()
+    await go_on(gateway, REQUESTS[23:24], mode)
+    assert RIGHT in upstream.last.text
+
+
 async def test_a_summary_in_flight_is_made_again_from_the_correction(gateway, upstream):
     await go_on(gateway, REQUESTS[:22])
     release, made = asyncio.Event(), len(upstream.own_calls)

@@ -148,10 +148,18 @@ class _Series:
         """Whatever it costs, and from the turns themselves: the mistake may have come down from an earlier summary."""
         call, stretch = self.call, Stretch(self.origin, asked.end, float("inf"))
         address = self.address(asked.end)
-        # The stored edit is the only trace of the request, so it stays while no job can start.
+
+        async def write() -> str:
+            try:
+                return await self._write(stretch, afresh=True)
+            except Exception:
+                await self.jobs.put(call, asked.address, asked.value)
+                raise
+
+        # The stored edit is the only trace of the request: it stays while no job can start, and returns if one fails.
         if self.jobs.is_due(call, address) or self.jobs.is_running(address):
             await self.jobs.withdraw(asked.address, asked.value)
-        self.jobs.start(call, address, lambda: self._write(stretch, afresh=True))
+        self.jobs.start(call, address, write)
         await self.jobs.wait(call, address, call.config.settings.summary.wait)
         if (found := await self.latest([asked.end])) is None or found.stored.edit == "again":
             call.warn(f"the summary is not written again yet ({self.jobs.last_failure(call, address) or 'not ready'})")
